@@ -1,0 +1,19 @@
+# Compiles the vector kernels once for each instruction set; the library picks one at run time.
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/*.c)
+set(kernel_objects)
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_link_libraries(kernels_${isa} PRIVATE reel_dependencies)
+  target_compile_definitions(kernels_${isa} PRIVATE ISA=${isa})
+  target_compile_options(kernels_${isa} PRIVATE -ffp-contract=fast ${ARGN})
+  set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
+endfunction()
+
+if(kernel_sources)
+  add_kernels(base)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_kernels(avx2 -march=x86-64-v3)
+    add_kernels(avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+  endif()
+endif()

@@ -1,0 +1,112 @@
+#include "base/dtype.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int64_t size;
+    bool is_float;
+} dtypes[DTYPE_COUNT] = {
+    [DTYPE_F32] = {"float32", 4, true}, [DTYPE_BF16] = {"bfloat16", 2, true}, [DTYPE_F16] = {"float16", 2, true},
+    [DTYPE_F64] = {"float64", 8, true}, [DTYPE_I64] = {"int64", 8, false},    [DTYPE_I32] = {"int32", 4, false},
+    [DTYPE_U8] = {"uint8", 1, false},
+};
+
+int64_t dtype_size(DType dtype) { return dtypes[dtype].size; }
+const char *dtype_name(DType dtype) { return dtypes[dtype].name; }
+bool dtype_is_float(DType dtype) { return dtypes[dtype].is_float; }
+
+bool dtype_from_name(const char *name, DType *dtype) {
+    for (DType candidate = 0; candidate < DTYPE_COUNT; candidate++)
+        if (text_equal(name, dtypes[candidate].name)) {
+            *dtype = candidate;
+            return true;
+        }
+    return false;
+}
+
+typedef union Element {
+    float f32;
+    double f64;
+    int64_t i64;
+    int32_t i32;
+    uint32_t u32;
+    uint16_t u16;
+    uint8_t u8;
+} Element;
+
+static uint16_t bf16_from_float(float value) {
+    uint32_t bits = (Element){.f32 = value}.u32;
+    if (isnan(value)) return (uint16_t)(bits >> 16 | 0x40);
+    return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+static float float_from_f16(uint16_t half) {
+    uint32_t magnitude = (uint32_t)(half & 0x7FFF) << 13;
+    /* Scaling moves the exponent's bias, and normalises subnormals on the way. */
+    float value = magnitude >= 0x7C00U << 13 ? (Element){.u32 = magnitude | 0x7F800000}.f32
+                                             : (Element){.u32 = magnitude}.f32 * 0x1p112F;
+    return half & 0x8000 ? -value : value;
+}
+
+static uint16_t f16_from_float(float value) {
+    uint16_t sign = signbit(value) ? 0x8000 : 0;
+    float magnitude = fabsf(value);
+    if (isnan(value)) return sign | 0x7E00;
+    if (magnitude >= 65520) return sign | 0x7C00;
+    if (magnitude < 0x1p-14F) return sign | (uint16_t)lrintf(magnitude * 0x1p24F);
+    uint32_t bits = (Element){.f32 = magnitude}.u32 - (112U << 23);
+    return sign | (uint16_t)((bits + 0xFFF + (bits >> 13 & 1)) >> 13);
+}
+
+static double saturate(double value, double low, double high) {
+    return isnan(value) ? 0 : fmin(fmax(rint(value), low), high);
+}
+
+/* Fixed sizes let the compiler turn each copy into one move. */
+static inline void copy_element(void *to, const void *from, int64_t size) {
+    switch (size) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8);
+    }
+}
+
+double dtype_load(DType dtype, const void *data, int64_t index) {
+    Element e = {.i64 = 0};
+    copy_element(&e, (const char *)data + index * dtype_size(dtype), dtype_size(dtype));
+    switch (dtype) {
+    case DTYPE_F32: return e.f32;
+    case DTYPE_BF16: return (Element){.u32 = (uint32_t)e.u16 << 16}.f32;
+    case DTYPE_F16: return float_from_f16(e.u16);
+    case DTYPE_F64: return e.f64;
+    case DTYPE_I64: return (double)e.i64;
+    case DTYPE_I32: return e.i32;
+    default: return e.u8;
+    }
+}
+
+void dtype_store(DType dtype, void *data, int64_t index, double value) {
+    Element e = {.i64 = 0};
+    switch (dtype) {
+    case DTYPE_F32: e.f32 = (float)value; break;
+    case DTYPE_BF16: e.u16 = bf16_from_float((float)value); break;
+    case DTYPE_F16: e.u16 = f16_from_float((float)value); break;
+    case DTYPE_F64: e.f64 = value; break;
+    case DTYPE_I64: e.i64 = (int64_t)saturate(value, -0x1p63, 0x1p63 - 1024); break;
+    case DTYPE_I32: e.i32 = (int32_t)saturate(value, INT32_MIN, INT32_MAX); break;
+    default: e.u8 = (uint8_t)saturate(value, 0, UINT8_MAX);
+    }
+    copy_element((char *)data + index * dtype_size(dtype), &e, dtype_size(dtype));
+}
+
+void dtype_convert(DType to_dtype, void *to, DType from_dtype, const void *from, int64_t count) {
+    if (to_dtype != from_dtype)
+        for (int64_t i = 0; i < count; i++) dtype_store(to_dtype, to, i, dtype_load(from_dtype, from, i));
+    else if (count)
+        memcpy(to, from, count * dtype_size(to_dtype));
+}

@@ -1,0 +1,33 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void error_set(Error *err, ReelStatus status, const char *format, ...) {
+    /* The arguments may point into the old cause. */
+    Error fresh = {.status = status};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(fresh.cause, sizeof fresh.cause, format, args);
+    va_end(args);
+    *err = fresh;
+}
+
+void error_set_remedy(Error *err, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->remedy, sizeof err->remedy, format, args);
+    va_end(args);
+}
+
+void error_prefix(Error *err, const char *format, ...) {
+    char context[sizeof err->cause], joined[2 * sizeof err->cause + 2];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(context, sizeof context, format, args);
+    va_end(args);
+    snprintf(joined, sizeof joined, "%s: %s", context, err->cause);
+    memcpy(err->cause, joined, sizeof err->cause - 1);
+    err->cause[sizeof err->cause - 1] = 0;
+}

@@ -1,0 +1,179 @@
+#include "storage/files.h"
+
+#include "base/fault.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool path_exists(const char *path) { return access(path, F_OK) == 0; }
+
+bool path_is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_extension(const char *path) {
+    const char *dot = strrchr(path_name(path), '.');
+    return dot ? dot : path + strlen(path);
+}
+
+bool path_has_extension(const char *path, const char *extension) {
+    return strcasecmp(path_extension(path), extension) == 0;
+}
+
+char *path_join(const char *folder, const char *name, Error *err) {
+    return text_format(err, "%s%s%s", folder, !*folder || text_ends_with(folder, "/") ? "" : "/", name);
+}
+
+char *path_parent(const char *path, Error *err) {
+    int length = (int)(path_name(path) - path);
+    return length ? text_format(err, "%.*s", MAX(length - 1, 1), path) : text_copy(".", err);
+}
+
+bool io_fault(void) {
+    if (!fault_strikes(FAULT_IO)) return false;
+    errno = EIO;
+    return true;
+}
+
+static bool fail_to_read(const char *path, Error *err) {
+    int code = errno;
+    fail(err, REEL_BAD_INPUT, "cannot read %s: %s", path, strerror(code));
+    return advise(err, code == EACCES ? "check its permissions" : "check the path");
+}
+
+bool fail_to_change(const char *verb, const char *path, Error *err) {
+    int code = errno;
+    fail(err, REEL_FAILED, "cannot %s %s: %s", verb, path, strerror(code));
+    if (code == ENOSPC || code == EDQUOT) return advise(err, "free some disk space, then run the same command again");
+    return advise(err, "choose a place that you can write to");
+}
+
+bool file_read(const char *path, int64_t limit, Buffer *contents, Error *err) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return fail_to_read(path, err);
+    char chunk[16384];
+    bool ok = buffer_append(contents, "", 0, err);
+    for (int64_t total = 0; ok;) {
+        ssize_t got = read(fd, chunk, sizeof chunk);
+        if (got == 0) break;
+        if (got < 0) {
+            ok = errno == EINTR || fail_to_read(path, err);
+        } else if ((total += got) > limit) {
+            fail(err, REEL_BAD_INPUT, "%s is larger than the limit of %s", path, bytes_text((double)limit).s);
+            ok = advise(err, "check that it is the file you meant");
+        } else {
+            ok = buffer_append(contents, chunk, got, err);
+        }
+    }
+    close(fd);
+    return ok;
+}
+
+bool file_map(const char *path, Mapping *mapping, Error *err) {
+    *mapping = (Mapping){0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return fail_to_read(path, err);
+    struct stat info;
+    bool ok = fstat(fd, &info) == 0 || fail_to_read(path, err);
+    if (ok && !S_ISREG(info.st_mode)) {
+        fail(err, REEL_BAD_INPUT, "%s is not a regular file", path);
+        ok = advise(err, "check the path");
+    }
+    if (ok && info.st_size > 0) {
+        void *bytes = mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        ok = bytes != MAP_FAILED || fail_to_read(path, err);
+        if (ok) *mapping = (Mapping){bytes, info.st_size};
+    }
+    close(fd);
+    return ok;
+}
+
+void file_unmap(Mapping *mapping) {
+    if (mapping->bytes) munmap((void *)mapping->bytes, mapping->size);
+    *mapping = (Mapping){0};
+}
+
+void file_release_pages(const void *bytes, int64_t size) {
+    int64_t page = sysconf(_SC_PAGESIZE), skip = (int64_t)(-(uintptr_t)bytes % (uintptr_t)page);
+    if (size - skip >= page) madvise((char *)bytes + skip, (size - skip) / page * page, MADV_DONTNEED);
+}
+
+static int compare_names(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+
+bool folder_list(const char *path, Strings *names, Error *err) {
+    DIR *folder = opendir(path);
+    if (!folder) return fail_to_read(path, err);
+    int64_t first = names->count;
+    bool ok = true;
+    for (struct dirent *entry; ok && (entry = readdir(folder));)
+        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+            ok = strings_push(names, entry->d_name, err);
+    closedir(folder);
+    if (names->count > first) qsort(names->items + first, names->count - first, sizeof(char *), compare_names);
+    return ok;
+}
+
+bool folder_create(const char *path, Error *err) {
+    if (path_is_folder(path)) return true;
+    char *parent = path_parent(path, err);
+    bool ok = parent && (text_equal(parent, path) || folder_create(parent, err));
+    memory_free(parent);
+    if (!ok) return false;
+    if (!io_fault() && mkdir(path, 0777) == 0) return true;
+    return (errno == EEXIST && path_is_folder(path)) || fail_to_change("create the folder", path, err);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {
+    (void)info, (void)type, (void)walk;
+    return remove(path);
+}
+
+bool path_remove(const char *path, Error *err) {
+    if (!io_fault() && nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0) return true;
+    return errno == ENOENT || fail_to_change("remove", path, err);
+}
+
+bool folder_sync_parent(const char *path, Error *err) {
+    char *parent = path_parent(path, err);
+    if (!parent) return false;
+    int fd = io_fault() ? -1 : open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* Some network file systems cannot sync a folder. */
+    bool ok = (fd >= 0 && (fsync(fd) == 0 || errno == EINVAL)) || fail_to_change("sync", parent, err);
+    if (fd >= 0) close(fd);
+    memory_free(parent);
+    return ok;
+}
+
+/* For file systems that cannot swap two names. A crash between the renames leaves both folders whole. */
+static bool replace_in_two_steps(const char *staged, const char *path, Error *err) {
+    char *old = text_format(err, "%s.old", staged);
+    bool ok = old && path_remove(old, err);
+    ok = ok && ((rename(path, old) == 0 && rename(staged, path) == 0) || fail_to_change("replace", path, err));
+    ok = ok && folder_sync_parent(path, err) && path_remove(old, err);
+    memory_free(old);
+    return ok;
+}
+
+bool folder_commit(const char *staged, const char *path, Error *err) {
+    if (io_fault()) return fail_to_change("write", path, err);
+    if (!path_exists(path))
+        return (rename(staged, path) == 0 || fail_to_change("write", path, err)) && folder_sync_parent(path, err);
+    if (renameat2(AT_FDCWD, staged, AT_FDCWD, path, RENAME_EXCHANGE) != 0)
+        return replace_in_two_steps(staged, path, err);
+    return folder_sync_parent(path, err) && path_remove(staged, err);
+}

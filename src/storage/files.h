@@ -1,0 +1,44 @@
+/* Reading files and arranging folders. A file that cannot be read is bad input; a failed change is a failed run. */
+#pragma once
+
+#include "base/text.h"
+
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+/* The part after the last slash. */
+const char *path_name(const char *path);
+/* From the name's last dot on, or "". */
+const char *path_extension(const char *path);
+bool path_has_extension(const char *path, const char *extension); /* ".mp4", in any letter case */
+/* Both return a string for memory_free. */
+char *path_join(const char *folder, const char *name, Error *err);
+char *path_parent(const char *path, Error *err);
+
+/* Appends the whole file to `contents`. One of more than `limit` bytes is refused. */
+bool file_read(const char *path, int64_t limit, Buffer *contents, Error *err);
+
+/* A read-only view of a regular file. */
+typedef struct Mapping {
+    const uint8_t *bytes;
+    int64_t size;
+} Mapping;
+bool file_map(const char *path, Mapping *mapping, Error *err);
+void file_unmap(Mapping *mapping);
+/* Lets the system take back the pages of a mapped range. They are read again if touched. */
+void file_release_pages(const void *bytes, int64_t size);
+
+/* Appends the names in a folder, sorted by bytes. */
+bool folder_list(const char *path, Strings *names, Error *err);
+/* Creates missing parents too. */
+bool folder_create(const char *path, Error *err);
+/* Removes a file or a whole tree, without following links. Absence is success. */
+bool path_remove(const char *path, Error *err);
+/* Puts the finished folder `staged` at `path` in one durable step, and removes what stood there. */
+bool folder_commit(const char *staged, const char *path, Error *err);
+
+/* Makes the names in the folder that holds `path` durable. */
+bool folder_sync_parent(const char *path, Error *err);
+/* Fills the error for a change that failed with the present errno. Returns false. */
+bool fail_to_change(const char *verb, const char *path, Error *err);
+/* True, with errno set, when a test wants the next file operation to fail. */
+bool io_fault(void);

@@ -1,0 +1,87 @@
+#include "storage/writer.h"
+
+#include "storage/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct Writer {
+    int fd;
+    char *path;
+    char *temporary; /* NULL when writing in place, and after the commit */
+};
+
+static Writer *writer_new(const char *path, Error *err) {
+    char *parent = path_parent(path, err);
+    Writer *writer = parent && folder_create(parent, err) ? NEW(Writer, 1, err) : NULL;
+    memory_free(parent);
+    if (!writer) return NULL;
+    writer->fd = -1;
+    writer->path = text_copy(path, err);
+    if (writer->path) return writer;
+    writer_free(writer);
+    return NULL;
+}
+
+static bool open_file(Writer *writer, const char *path, int flags, Error *err) {
+    if (!io_fault()) writer->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+    return writer->fd >= 0 || fail_to_change("write", writer->path, err);
+}
+
+Writer *writer_create(const char *path, Error *err) {
+    static atomic_int serial;
+    Writer *writer = writer_new(path, err);
+    if (!writer) return NULL;
+    int folder_length = (int)(path_name(path) - path);
+    writer->temporary = text_format(err, "%.*s.reel-%d-%d.partial", folder_length, path, (int)getpid(), serial++);
+    if (writer->temporary && open_file(writer, writer->temporary, O_TRUNC, err)) return writer;
+    writer_free(writer);
+    return NULL;
+}
+
+Writer *writer_append(const char *path, int64_t keep, Error *err) {
+    Writer *writer = writer_new(path, err);
+    /* A pipe or a terminal cannot be cut, and need not be. */
+    if (writer && open_file(writer, path, O_APPEND, err) &&
+        (keep < 0 || ftruncate(writer->fd, keep) == 0 || errno == EINVAL || fail_to_change("cut", path, err)))
+        return writer;
+    writer_free(writer);
+    return NULL;
+}
+
+bool writer_write(Writer *writer, const void *bytes, int64_t size, Error *err) {
+    for (int64_t done = 0; done < size;) {
+        ssize_t written = io_fault() ? -1 : write(writer->fd, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR) return fail_to_change("write", writer->path, err);
+        done += MAX(written, 0);
+    }
+    return true;
+}
+
+bool writer_commit(Writer *writer, Error *err) {
+    if (io_fault() || (fsync(writer->fd) != 0 && errno != EINVAL)) return fail_to_change("write", writer->path, err);
+    if (!writer->temporary) return true;
+    if (io_fault() || rename(writer->temporary, writer->path) != 0) return fail_to_change("write", writer->path, err);
+    memory_free(writer->temporary);
+    writer->temporary = NULL;
+    return folder_sync_parent(writer->path, err);
+}
+
+void writer_free(Writer *writer) {
+    if (!writer) return;
+    if (writer->fd >= 0) close(writer->fd);
+    if (writer->temporary) unlink(writer->temporary);
+    memory_free(writer->temporary);
+    memory_free(writer->path);
+    memory_free(writer);
+}
+
+bool file_write(const char *path, const void *bytes, int64_t size, Error *err) {
+    Writer *writer = writer_create(path, err);
+    bool ok = writer && writer_write(writer, bytes, size, err) && writer_commit(writer, err);
+    writer_free(writer);
+    return ok;
+}

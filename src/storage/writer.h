@@ -1,0 +1,20 @@
+/* Writing files. Missing parent folders are created. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct Writer Writer;
+
+/* The file appears at `path` whole, on commit, or not at all. */
+Writer *writer_create(const char *path, Error *err);
+/* For logs that others read as they grow: cuts the file to `keep` bytes (-1: all), and appends to it in place. */
+Writer *writer_append(const char *path, int64_t keep, Error *err);
+
+/* Unbuffered: gather small pieces in a Buffer first. */
+bool writer_write(Writer *writer, const void *bytes, int64_t size, Error *err);
+/* Makes the bytes durable and the file visible. Only writer_free may follow. */
+bool writer_commit(Writer *writer, Error *err);
+/* Discards a created file that was not committed. */
+void writer_free(Writer *writer);
+
+bool file_write(const char *path, const void *bytes, int64_t size, Error *err);

@@ -1,0 +1,28 @@
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(STATUS "cmocka was not found, so the tests are left out")
+  return()
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC reel_internal PkgConfig::CMOCKA)
+target_compile_definitions(test_support PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+                                               REEL_PROGRAM="${PROJECT_BINARY_DIR}/reel")
+
+# Each FOLDER/test_NAME.c is one program, FOLDER_NAME. The target "tests" builds them all.
+add_custom_target(tests)
+if(TARGET reel_cli)
+  add_dependencies(tests reel_cli)
+endif()
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(source ${test_sources})
+  string(REGEX REPLACE "(.*)/test_(.*)\\.c" "\\1_\\2" name ${source})
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_dependencies(tests ${name})
+  add_test(NAME ${name} COMMAND ${name})
+  # Test programs run side by side, where spinning threads would only take each other's time.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 600)
+endforeach()

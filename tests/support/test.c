@@ -1,0 +1,114 @@
+#include "support/test.h"
+
+#include "base/fault.h"
+#include "storage/files.h"
+#include "storage/writer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+Error test_error;
+static struct CMUnitTest tests[256];
+static size_t test_count;
+static Pool pool;
+static char *folder;
+
+static int set_up(void **state) {
+    (void)state;
+    test_error = (Error){0};
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    for (FaultKind kind = 0; kind < FAULT_KINDS; kind++) fault_arm(kind, 0);
+    bool removed = !folder || path_remove(folder, &test_error);
+    folder = NULL;
+    pool_free(&pool);
+    return removed ? 0 : -1;
+}
+
+void test_register(const char *name, void (*run)(void **state)) {
+    assert(test_count < COUNT(tests));
+    tests[test_count++] = (struct CMUnitTest){name, run, set_up, tear_down};
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
+    return _cmocka_run_group_tests(path_name(argv[0]), tests, test_count, NULL, NULL) != 0;
+}
+
+void test_fail(const char *file, int line, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vprint_error(format, args);
+    va_end(args);
+    print_error("\n");
+    _fail(file, line);
+    abort();
+}
+
+void test_refused(const char *file, int line, bool failed, ReelStatus status, const char *words) {
+    const Error *err = &test_error;
+    if (!failed) test_fail(file, line, "succeeded, but should fail with \"%s\"", words);
+    if (err->status != status || !(strstr(err->cause, words) || strstr(err->remedy, words)))
+        test_fail(file, line, "expected status %d with \"%s\", got %d: %s (%s)", status, words, err->status, err->cause,
+                  err->remedy);
+    test_error = (Error){0};
+}
+
+void *test_memory(int64_t bytes) {
+    void *block = pool_new(&pool, bytes, &test_error);
+    OK(block);
+    return block;
+}
+
+const char *test_format(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    char *text = test_memory(length + 1);
+    va_start(args, format);
+    vsnprintf(text, length + 1, format, args);
+    va_end(args);
+    return text;
+}
+
+const char *test_path(const char *name) {
+    if (!folder) {
+        const char *root = getenv("TMPDIR");
+        folder = mkdtemp((char *)test_format("%s/reel-test-XXXXXX", root ? root : "/tmp"));
+        OK(folder);
+    }
+    return test_format("%s/%s", folder, name);
+}
+
+const char *test_file(const char *name, const void *bytes, int64_t size) {
+    const char *path = test_path(name);
+    OK(file_write(path, bytes, size, &test_error));
+    return path;
+}
+
+double relative_error(const Array *actual, const Array *expected) {
+    double difference = 0, size = 0;
+    for (int64_t i = 0, count = elements(expected->shape); i < count; i++) {
+        double a = dtype_load(actual->dtype, actual->data, i), e = dtype_load(expected->dtype, expected->data, i);
+        difference += (a - e) * (a - e);
+        size += e * e;
+    }
+    return difference == 0 ? 0 : sqrt(difference / size);
+}
+
+void test_close(const char *file, int line, const Array *actual, const Array *expected, double tolerance,
+                const char *label) {
+    if (!actual || !expected)
+        test_fail(file, line, "%s: the %s array is missing", label, actual ? "expected" : "actual");
+    if (!shape_equal(actual->shape, expected->shape))
+        test_fail(file, line, "%s: shape %s, expected %s", label, shape_text(actual->shape).s,
+                  shape_text(expected->shape).s);
+    double error = relative_error(actual, expected);
+    if (!(error <= tolerance)) test_fail(file, line, "%s: relative error %.3g is above %.3g", label, error, tolerance);
+}
