@@ -1,0 +1,31 @@
+/* What the CPU back end's ops share. */
+#pragma once
+
+#include "backend/backend.h"
+
+typedef struct Cpu {
+    Backend backend;
+    int threads;
+    const struct Kernels *kernels;
+} Cpu;
+
+typedef struct CpuOp {
+    const Op *op;
+    /* Results must not depend on the number of threads. Only an op with `try_run` can fail. */
+    void (*run)(const Cpu *cpu, const Node *node, const Operands *at);
+    int64_t (*scratch_bytes)(const Cpu *cpu, const Node *node); /* optional */
+    /* For an op that keeps a library's objects in task->state, in place of the two above. */
+    bool (*prepare)(const Cpu *cpu, Task *task, Error *err);
+    bool (*try_run)(const Cpu *cpu, const Task *task, const Operands *at, Error *err);
+    void (*discard)(Task *task);
+} CpuOp;
+
+/* Every op of the back end: tables that each end with {0}, in a list that ends with NULL. */
+extern const CpuOp *const cpu_op_tables[];
+extern const CpuOp cpu_layout_ops[], cpu_elementwise_ops[], cpu_sum_ops[], cpu_matmul_ops[], cpu_norm_ops[],
+    cpu_attention_ops[], cpu_optimizer_ops[], cpu_convolution_ops[];
+
+/* How many threads are worth waking for a pass over this many elements. */
+static inline int cpu_threads_for(const Cpu *cpu, int64_t element_count) {
+    return (int)MAX(1, MIN(cpu->threads, element_count / 8192));
+}

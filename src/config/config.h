@@ -1,0 +1,58 @@
+/* Every key, as a field. The rows in keys/ are the one table behind parsing, checks, help and the reference page. */
+#pragma once
+
+#include "base/observer.h"
+#include "base/text.h"
+
+/* Which commands list a key in their help. Every command accepts every key. */
+enum {
+    FOR_TRAIN = 1 << 0,
+    FOR_PREPARE = 1 << 1,
+    FOR_GENERATE = 1 << 2,
+    FOR_ENCODE = 1 << 3,
+    FOR_DECODE = 1 << 4,
+    FOR_REPLAY = 1 << 5,
+    FOR_PLAN = 1 << 6,
+    FOR_BENCH = 1 << 7,
+    FOR_SELFCHECK = 1 << 8,
+    FOR_DEMO = 1 << 9,
+    FOR_STEPS = FOR_TRAIN | FOR_PLAN | FOR_BENCH,
+    FOR_DATA = FOR_TRAIN | FOR_PREPARE,
+    FOR_SAMPLES = FOR_TRAIN | FOR_GENERATE,
+    FOR_DENOISER = FOR_STEPS | FOR_GENERATE | FOR_REPLAY,
+    FOR_MODELS = FOR_DENOISER | FOR_PREPARE | FOR_ENCODE | FOR_DECODE,
+    FOR_ALL = FOR_MODELS | FOR_SELFCHECK | FOR_DEMO
+};
+
+typedef LIST(int64_t) Ints;
+
+/* A row is KIND(name, default as typed, [low, high | choices], aliases, commands, help). Choices and aliases are
+ * separated by spaces. Texts are never NULL. */
+typedef struct ReelConfig {
+#define KEY_INT(name, ...) int64_t name;
+#define KEY_REAL(name, ...) double name;
+#define KEY_BOOL(name, ...) bool name;
+#define KEY_TEXT(name, ...) const char *name;
+#define KEY_CHOICE(name, ...) const char *name;
+#define KEY_BYTES(name, ...) int64_t name;
+#define KEY_INTS(name, ...) Ints name;
+#define KEY_TEXTS(name, ...) Strings name;
+#include "config/keys/all.def"
+    struct ConfigState *state;
+} Config;
+
+/* With every default. */
+Config *config_new(Error *err);
+Config *config_copy(const Config *config, Error *err);
+void config_free(Config *config);
+
+/* Sets a key, by its name or an alias, from text as typed on a command line. */
+bool config_set(Config *config, const char *key, const char *value, Error *err);
+bool config_load(Config *config, const char *path, const Observer *observer, Error *err);
+/* Whether the user gave the key, which is named as its field. */
+bool config_is_set(const Config *config, const char *key);
+
+/* Appends each key's name and its value, as config_set would read it back. */
+bool config_list(const Config *config, Strings *names, Strings *values, Error *err);
+/* Appends YAML of the keys that were given. */
+bool config_to_yaml(const Config *config, Buffer *yaml, Error *err);

@@ -1,0 +1,25 @@
+/* What every command on a model starts from: the config, the device that it chose and the opened model. */
+#pragma once
+
+#include "config/config.h"
+#include "models/family.h"
+#include "models/sampling.h"
+
+typedef struct Job {
+    const Config *config;
+    const Observer *observer;
+    Device *device;
+    Model *model;
+} Job;
+
+/* Reads the model's configs, and no weights. Call job_close whatever it returns. */
+bool job_open(Job *job, const Config *config, const Observer *observer, Error *err);
+void job_close(Job *job);
+
+Device *config_open_device(const Config *config, Error *err);
+
+/* num_frames, height and width, or the model's defaults, checked. */
+bool job_clip_size(const Job *job, ClipSize *size, Error *err);
+double job_fps(const Job *job);
+bool job_draw_options(const Job *job, DrawOptions *options, Error *err);
+bool job_sample_options(const Job *job, SampleOptions *options, Error *err);

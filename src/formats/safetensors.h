@@ -1,0 +1,33 @@
+/* safetensors files, and the sharded folders of diffusers and transformers. */
+#pragma once
+
+#include "base/bundle.h"
+#include "storage/files.h"
+
+#include <jansson.h>
+
+/* Named tensors, mapped read-only. Their data may be unaligned. */
+typedef struct TensorFile {
+    char *path;
+    Bundle tensors;
+    json_t *metadata; /* an object of strings, perhaps empty */
+    LIST(Mapping) mappings;
+} TensorFile;
+
+/* `path` is one file, or a component's folder that holds one file or an index with its shards. */
+TensorFile *safetensors_open(const char *path, Error *err);
+/* Whether a component's folder holds any weights. */
+bool safetensors_found_in(const char *folder);
+void tensor_file_free(TensorFile *file);
+
+/* Copies a whole file into `tensors`, with floats as float32 and other types as int64. */
+bool safetensors_read(const char *path, Bundle *tensors, Error *err);
+
+/* Atomic. `metadata` is an object of strings, or NULL. The same tensors always give the same bytes. */
+bool safetensors_write(const char *path, const Bundle *tensors, const json_t *metadata, Error *err);
+
+/* The same for tensors that are not all in memory: `layout` gives names, dtypes and shapes, and `fetch` one
+ * tensor's bytes at a time, valid until its next call. */
+typedef const void *(*TensorFetch)(void *context, const BundleEntry *entry, Error *err);
+bool safetensors_write_from(const char *path, const Bundle *layout, const json_t *metadata, TensorFetch fetch,
+                            void *context, Error *err);

@@ -1,0 +1,103 @@
+/* A static graph of coarse ops over immutable values.
+ *
+ * Building never needs an error check: the graph keeps its first error, and from then on every op returns a
+ * placeholder. gcc and clang evaluate arguments in opposite orders, so give a call at most one argument that adds
+ * nodes. */
+#pragma once
+
+#include "base/bundle.h"
+
+typedef struct Graph Graph;
+typedef struct Node Node;
+typedef struct Op Op;
+
+typedef struct Value {
+    Graph *graph;
+    const Node *node; /* its producer */
+    int64_t id;       /* dense, from 0 */
+    DType dtype;
+    Shape shape;
+} Value;
+typedef const Value *Tensor;
+
+enum { MAX_INPUTS = 8, MAX_OUTPUTS = 4 };
+
+/* An optional input or output is NULL. */
+struct Node {
+    const Op *op;
+    int64_t id; /* its place in the graph; inputs always come earlier */
+    Tensor in[MAX_INPUTS], out[MAX_OUTPUTS];
+    const void *attrs;
+};
+
+/* How a parameter starts when no file holds it. */
+typedef struct Init {
+    enum { INIT_CONSTANT, INIT_UNIFORM, INIT_NORMAL } kind;
+    float amount; /* the value, the bound or the deviation */
+} Init;
+
+typedef enum ParamRole {
+    ROLE_WEIGHT,  /* in the network's weights file */
+    ROLE_ADAPTER, /* in a LoRA file */
+    ROLE_STATE    /* made by training: gradients, moments, averages */
+} ParamRole;
+
+/* The attributes of a parameter, which lives outside graphs under its name. */
+typedef struct ParamSpec {
+    const char *name;
+    DType dtype;
+    Shape shape;
+    ParamRole role;
+    bool trainable;
+    Init init;
+} ParamSpec;
+
+typedef struct NamedTensor {
+    const char *name;
+    Tensor tensor;
+} NamedTensor;
+
+typedef struct Update {
+    Tensor param, value;
+} Update;
+
+struct Graph {
+    Error error;
+    Pool pool;
+    LIST(const Node *) nodes;
+    LIST(NamedTensor) inputs, params, outputs;
+    LIST(Update) updates;
+    NameIndex param_index;
+    int64_t value_count;
+    Value placeholder;
+};
+
+Graph *graph_new(Error *err);
+void graph_free(Graph *graph);
+static inline bool graph_ok(const Graph *graph) { return graph->error.status == REEL_OK; }
+/* Hands over the first error of building, if there was one. */
+bool graph_check(const Graph *graph, Error *err);
+/* Records bad input, unless an error is already kept, and returns the placeholder. */
+Tensor graph_fail(Graph *graph, const char *format, ...) PRINTF_LIKE(2);
+
+Tensor graph_add_input(Graph *graph, const char *name, DType dtype, Shape shape);
+/* An input added before; `optional_input` returns NULL where `input` fails. */
+Tensor input(Graph *graph, const char *name);
+Tensor optional_input(const Graph *graph, const char *name);
+/* Asking for a name again gives the same tensor. */
+Tensor graph_param(Graph *graph, ParamSpec spec);
+/* NULL for a tensor that is not a parameter. */
+const ParamSpec *param_spec(Tensor tensor);
+
+void graph_output(const char *name, Tensor tensor);
+/* After a run, the parameter holds `value`. This is the only way in which state changes. */
+void graph_update(Tensor param, Tensor value);
+
+/* A negative axis counts from the end. An axis that the tensor lacks has extent 1. */
+static inline int64_t dim(Tensor x, int axis) {
+    axis += axis < 0 ? x->shape.rank : 0;
+    return axis >= 0 && axis < x->shape.rank ? x->shape.dim[axis] : 1;
+}
+
+/* One line a node, for tests and debugging. */
+bool graph_dump(const Graph *graph, Buffer *text, Error *err);

@@ -1,0 +1,38 @@
+/* All that a family of models supplies. It gives tables and graphs, never a loop.
+ *
+ * A *batch* is a Bundle in the form that `reel replay` reads. *Feeds* are the inputs of the family's graph, made from
+ * a batch on the host. The functions that make them run on the loader's thread, so they leave the model as it is. */
+#pragma once
+
+#include "diffusion/draw.h"
+#include "diffusion/solver.h"
+#include "models/model.h"
+
+typedef struct Family {
+    const char *name;
+    const char *denoiser_class; /* `_class_name` in transformer/config.json */
+
+    /* Reads the configs into model->config and model->traits. Only the denoiser's must exist. */
+    bool (*open)(Model *model, Error *err);
+    void (*close)(Model *model);
+    TextEncoder *(*open_text_encoder)(const Model *model, Error *err);
+    Codec *(*open_codec)(const Model *model, Error *err);
+
+    /* Completes a batch that holds clean data: adds its noise, noise levels and loss weights. Sample i draws from
+     * keys[i] alone. */
+    bool (*draw)(const Model *model, const DrawOptions *options, const RandomKey *keys, Bundle *batch, Error *err);
+    /* Checks a batch, which may come from a user's file, and puts `noisy`, `target` and `loss_weights` [B] in the
+     * feeds. The loss is the mean of weight * (prediction - target)^2. */
+    bool (*corrupt)(const Model *model, const Bundle *batch, Bundle *feeds, Error *err);
+    /* Adds whatever else the denoiser reads to feeds that hold `noisy`: timestep features, text, position tables.
+     * Training and sampling both use it. */
+    bool (*condition)(const Model *model, const Bundle *batch, Bundle *feeds, Error *err);
+    /* The prediction, shaped as the input `noisy`. */
+    Tensor (*denoise)(Scope scope, const Model *model);
+
+    /* The noise levels and the solver for sampling latents of this shape. */
+    bool (*schedule)(const Model *model, const ScheduleOptions *options, Shape latents, Schedule *schedule, Error *err);
+} Family;
+
+/* Ends with NULL. */
+extern const Family *const families[];

@@ -1,0 +1,85 @@
+/* A model is a family with its configs. It loads no weights until a component is opened.
+ * Video and latent axes are [batch, channel, frame, height, width]. */
+#pragma once
+
+#include "base/observer.h"
+#include "nn/network.h"
+
+typedef struct ClipSize {
+    int64_t frames, height, width;
+} ClipSize;
+
+/* Texts are never NULL; "" means not given. They are borrowed for the model's life. */
+typedef struct ModelOptions {
+    const char *folder;
+    const char *transformer, *vae, *text_encoder, *tokenizer; /* each replaces one component */
+    const char *weights;                                      /* replaces the denoiser's weights */
+    DType weights_dtype, vae_dtype, text_encoder_dtype;
+    bool from_scratch;   /* the denoiser starts from fresh weights */
+    bool pixels;         /* no VAE: latents are the pixels in [-1, 1] */
+    bool word_vectors;   /* no text encoder: each word is a fixed random vector */
+    bool predicts_clean; /* the denoiser gives the clean clip, not the velocity */
+    int64_t text_length; /* 0: the family's */
+    uint64_t seed;
+} ModelOptions;
+
+/* What the rest of reel needs to know of a model, from its configs alone. */
+typedef struct Traits {
+    int64_t pixel_channels, latent_channels;
+    /* The first frame makes a latent frame by itself, as does each `time_stride` after it. */
+    int64_t time_stride, space_stride;
+    ClipSize patch;                  /* latent sizes are multiples of it */
+    int64_t text_length, text_width; /* 0 for a model that takes no text */
+    ClipSize default_size;
+    double default_fps, default_guidance;
+    int64_t default_steps;
+} Traits;
+
+typedef struct Model {
+    const struct Family *family;
+    ModelOptions options;
+    Device *device;
+    Traits traits;
+    /* Each component's folder, which need not exist. */
+    char *transformer_folder, *vae_folder, *text_encoder_folder, *tokenizer_folder, *scheduler_folder;
+    void *config; /* the family's own */
+} Model;
+
+typedef struct TextEncoder TextEncoder;
+struct TextEncoder {
+    /* Puts `input_ids` and `encoder_attention_mask` [1, L] int64 and `encoder_hidden_states` [1, L, D] in `out`, as
+     * the family's pipeline makes them. Rows where the mask is 0 are zero, or never reach the denoiser. */
+    bool (*encode)(TextEncoder *encoder, const char *text, Bundle *out, Error *err);
+    void (*free)(TextEncoder *encoder);
+    bool was_cut; /* whether the last text was longer than L */
+};
+
+/* Between pixels and latents. Working memory does not grow with the clip's length. */
+typedef struct Codec Codec;
+struct Codec {
+    /* video: float32 in [-1, 1]. Puts `latents` (the normalised mean) in `out`; a VAE adds `latents_deviation`
+     * (normalised alike, and broadcast over channels if it has one) and `moments`. */
+    bool (*encode)(Codec *codec, const Array *video, Bundle *out, Error *err);
+    /* Puts `video` in `out`. */
+    bool (*decode)(Codec *codec, const Array *latents, Bundle *out, Error *err);
+    void (*free)(Codec *codec);
+    const Observer *observer; /* optional: hears the progress of long clips, and can stop them */
+};
+
+Model *model_open(const ModelOptions *options, Device *device, Error *err);
+void model_free(Model *model);
+
+/* Fails with the nearest valid values, in the user's keys. */
+bool model_check_size(const Model *model, ClipSize size, Error *err);
+/* The longest valid length of at most `frames`; 0 if there is none. */
+int64_t model_valid_frames(const Model *model, int64_t frames);
+Shape model_latent_shape(const Model *model, int64_t batch, ClipSize size);
+
+TextEncoder *model_open_text_encoder(const Model *model, Error *err);
+Codec *model_open_codec(const Model *model, Error *err);
+void text_encoder_free(TextEncoder *encoder);
+void codec_free(Codec *codec);
+
+/* Opens the denoiser's weights, unless the model starts from scratch. Takes over `lora`, which may be NULL.
+ * `trains` is as in NetworkOptions. */
+Network *model_open_denoiser(const Model *model, Lora *lora, int trains, Error *err);

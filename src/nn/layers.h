@@ -1,0 +1,32 @@
+/* Layers that families share. Each reads its parameters from `scope` under PyTorch's names. */
+#pragma once
+
+#include "nn/scope.h"
+
+/* Both add the network's LoRA, where it adapts this module. */
+Tensor linear(Scope scope, Tensor x, int64_t out);
+Tensor linear_no_bias(Scope scope, Tensor x, int64_t out);
+
+/* With `weight` and `bias`. */
+Tensor affine_layer_norm(Scope scope, Tensor x, float eps);
+/* With `weight`, then the rotation if `rope` is not NULL. */
+Tensor rms_norm(Scope scope, Tensor x, float eps, Tensor rope);
+/* norm(x) * (1 + scale) + shift, by groups of rows. */
+Tensor modulate(Tensor x, NormKind kind, float eps, Tensor shift, Tensor scale);
+
+/* diffusers' `linear_1`, activation, `linear_2`, both `out` wide. */
+Tensor two_layer_embedder(Scope scope, Tensor x, int64_t out, Tensor (*activation)(Tensor));
+/* diffusers' FeedForward with the tanh GELU: `net.0.proj`, `net.2`. */
+Tensor feed_forward(Scope scope, Tensor x, int64_t hidden);
+
+typedef struct AttentionLayer {
+    int64_t heads;
+    float eps;       /* of the q and k norms */
+    Tensor rope;     /* optional, for q and k */
+    Tensor key_bias; /* optional, as attention's */
+} AttentionLayer;
+/* diffusers' attention with RMS norms across all heads: `to_q`, `to_k`, `to_v`, `norm_q`, `norm_k`, `to_out.0`. */
+Tensor attention_layer(Scope scope, Tensor x, Tensor context, AttentionLayer layer);
+
+/* On the host: size/2 cosines, then as many sines, of timestep * 10000^(-i / (size/2)). */
+void timestep_sinusoid(float timestep, float *out, int64_t size);

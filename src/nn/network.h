@@ -1,0 +1,46 @@
+/* One component's parameters on a device, with the programs that use them. */
+#pragma once
+
+#include "base/random.h"
+#include "formats/safetensors.h"
+#include "nn/lora.h"
+#include "nn/scope.h"
+#include "runtime/device.h"
+
+typedef struct NetworkOptions {
+    /* The network takes over both, also on failure. Without weights, parameters start afresh from `key`. */
+    TensorFile *weights;
+    Lora *lora;
+    RandomKey key;
+    /* Frozen matrices are rounded to this, unless they are stored in as few bytes already. */
+    DType weights_dtype;
+    enum { TRAIN_NOTHING, TRAIN_LORA, TRAIN_ALL } trains;
+} NetworkOptions;
+
+typedef struct Network {
+    NetworkOptions options;
+    Device *device;
+    struct Store *store;
+    LIST(struct CachedProgram *) programs;
+} Network;
+
+/* Builds a graph: it reads its inputs with input(), and names its results with graph_output. */
+typedef struct Recipe {
+    void (*build)(Scope scope, const void *context);
+    const void *context;
+    /* Programs are kept by `build`, `variant` and the inputs' names and shapes. Whatever else in the context changes
+     * the graph must change the variant. */
+    int64_t variant;
+} Recipe;
+
+/* Loads nothing yet: each parameter arrives when a program first needs it. */
+Network *network_new(Device *device, NetworkOptions options, Error *err);
+void network_free(Network *network);
+
+/* Runs the recipe's program for these inputs, making it on first sight, and puts its results in `outputs`. */
+bool network_run(Network *network, Recipe recipe, const Bundle *inputs, Bundle *outputs, Error *err);
+/* Makes the program, loads its parameters and reserves its memory. The inputs need no data. The program is valid
+ * until the network makes another. */
+const struct Program *network_prepare(Network *network, Recipe recipe, const Bundle *inputs, Error *err);
+/* The graph alone, with no parameter loaded. The inputs need no data. */
+Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs, Error *err);

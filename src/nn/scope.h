@@ -1,0 +1,31 @@
+/* A place in a checkpoint's tree of names, from which a model asks for its parameters. */
+#pragma once
+
+#include "graph/ops.h"
+
+typedef struct Scope {
+    Graph *graph;
+    const struct Network *network;
+    const char *path;  /* dotted; "" at the root */
+    bool keep_float32; /* matrices below here are never rounded to weights_dtype */
+} Scope;
+
+Scope child(Scope scope, const char *format, ...) PRINTF_LIKE(2);
+static inline Scope in_float32(Scope scope) {
+    scope.keep_float32 = true;
+    return scope;
+}
+
+/* A float32 parameter. `shape` is the file's. */
+Tensor param(Scope scope, const char *name, Shape shape, Init init);
+/* A large one, for matmul, gather_rows or a convolution: when frozen, it may stay in 16 bits. */
+Tensor matrix_param(Scope scope, const char *name, Shape shape, Init init);
+/* A float32 tensor in the weights file that is never trained. */
+Tensor buffer_param(Scope scope, const char *name, Shape shape);
+/* Whether the weights file holds this name. */
+bool is_stored(Scope scope, const char *name);
+
+static inline Init init_constant(float value) { return (Init){INIT_CONSTANT, value}; }
+static inline Init init_normal(float deviation) { return (Init){INIT_NORMAL, deviation}; }
+/* PyTorch's default for linear and convolution layers: uniform within 1/sqrt(fan_in). */
+Init init_fan_in(int64_t fan_in);

@@ -1,0 +1,23 @@
+/* A back end with the one arena that all of its programs share. One program runs at a time. */
+#pragma once
+
+#include "backend/backend.h"
+
+/* Times are on clock_seconds' scale. */
+typedef void (*OpListener)(void *context, const Node *node, double start, double end);
+
+typedef struct Device {
+    Backend *backend;
+    char *arena;
+    int64_t arena_bytes;
+    OpListener listener; /* optional: hears of every op that runs */
+    void *listener_context;
+} Device;
+
+/* Takes over the back end, also on failure. A NULL one just fails, so calls can be nested. */
+Device *device_new(Backend *backend, Error *err);
+/* Makes the arena at least this large. Its contents do not outlive a run. */
+bool device_reserve(Device *device, int64_t bytes, Error *err);
+/* Gives the arena's memory back, until a program needs it again. */
+void device_trim(Device *device);
+void device_free(Device *device);
