@@ -30,6 +30,7 @@ typedef struct Traits {
     int64_t time_stride, space_stride;
     ClipSize patch;                  /* latent sizes are multiples of it */
     int64_t text_length, text_width; /* 0 for a model that takes no text */
+    int64_t blocks;                  /* that skip-layer guidance may leave out */
     ClipSize default_size;
     double default_fps, default_guidance;
     int64_t default_steps;

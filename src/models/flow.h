@@ -1,0 +1,11 @@
+/* Flow matching, for any family: noisy = (1 - sigma) latents + sigma noise, and the velocity is noise - latents. */
+#pragma once
+
+#include "models/family.h"
+
+/* Family.draw. Adds `noise`, `sigmas`, `timesteps` and `loss_weights` to a batch that holds `latents`. */
+bool flow_draw(const DrawOptions *options, DrawScheme usual, const RandomKey *keys, Bundle *batch, Error *err);
+
+/* Family.corrupt. With `predicts_clean` the target is the latents, and the weight makes the loss that of the implied
+ * velocity, with sigma floored at 0.05. */
+bool flow_corrupt(const Model *model, const Bundle *batch, Bundle *feeds, Error *err);

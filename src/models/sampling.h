@@ -1,0 +1,53 @@
+/* The one sampling loop, for every family. */
+#pragma once
+
+#include "models/family.h"
+
+/* Skip-layer guidance: in steps floor(start n) <= i < floor(end n), the negative pass leaves these blocks out. */
+typedef struct SkippedBlocks {
+    const int64_t *blocks;
+    int64_t count;
+    double start, end;
+} SkippedBlocks;
+
+typedef struct SampleOptions {
+    ClipSize size; /* in pixels */
+    int64_t clips; /* made at once */
+    ScheduleOptions schedule;
+    double guidance; /* negative + guidance (positive - negative); at 1 or less there is no negative pass */
+    double rescale;  /* how far the guided prediction's deviation is brought back to the positive one's, 0 to 1 */
+    SkippedBlocks skip;
+    RandomKey key; /* clip i's start noise depends on this and i alone */
+} SampleOptions;
+
+/* Everything is borrowed. */
+typedef struct Sampling {
+    const Model *model;
+    Network *denoiser;
+    SampleOptions options;
+    /* Conditions as in a batch, such as encoded texts. Family.condition gets them with `sigmas` and `timesteps`,
+     * float32 [B]. Without `negative` there is no guidance. */
+    const Bundle *positive, *negative;
+    const Array *noise; /* optional start; its shape outranks the options' size and clips */
+    /* Optional leading latent frames that are held fixed. Family.condition gets them as `clean_frames`. */
+    const Array *clean_frames;
+    const Observer *observer; /* optional: hears of each step, and can stop the loop */
+} Sampling;
+
+static inline bool sample_is_guided(const SampleOptions *options) { return options->guidance > 1; }
+
+/* Puts the final `latents` in `out`. Fails if they are not finite. */
+bool sample_latents(const Sampling *sampling, Bundle *out, Error *err);
+/* Makes every program that sample_latents will run, and reserves their memory. */
+bool sample_prepare(const Sampling *sampling, Error *err);
+/* Checks what needs no weights: the solver, the noise and the clean frames. Conditions and denoiser may be NULL. */
+bool sample_check(const Sampling *sampling, Error *err);
+/* The host memory that the loop holds besides the programs' own. */
+int64_t sample_host_bytes(const Model *model, const SampleOptions *options);
+
+/* For planning: the inputs of the first positive pass, and the graph that turns them into `prediction`. */
+bool sample_feeds(const Sampling *sampling, Bundle *feeds, Error *err);
+Recipe sample_recipe(const Model *model);
+
+/* For a family's denoiser: whether this pass leaves the block out. */
+bool block_is_skipped(const Graph *graph, int64_t block);
