@@ -1,0 +1,46 @@
+/* Clips in and out of files. A clip is a float32 Array [1, channels, frames, height, width] in [-1, 1], with one
+ * channel (grey) or three (RGB). Without FFmpeg only tensor files can be read, and other calls say what to install. */
+#pragma once
+
+#include "base/bundle.h"
+#include "base/observer.h"
+
+typedef enum ClipKind { CLIP_NONE, CLIP_VIDEO, CLIP_IMAGE, CLIP_FRAME_FOLDER, CLIP_TENSOR } ClipKind;
+
+/* What a file of this name holds, going by its extension in any letter case. */
+ClipKind clip_kind_of_name(const char *path);
+/* What systems leave in folders, to be passed over in silence: hidden files, __MACOSX, Thumbs.db. */
+bool clip_name_is_litter(const char *name);
+
+typedef struct ClipRequest {
+    int64_t frames;        /* the most to take, from the start; a shorter source gives fewer */
+    int64_t height, width; /* 0: the source's own, in proportion to the other side if that is given */
+    int64_t channels;      /* 1 or 3 */
+    double fps;            /* videos are resampled to this rate; 0 takes every frame */
+} ClipRequest;
+
+typedef struct ClipInfo {
+    ClipKind kind;
+    double fps; /* of the frames taken; the requested rate for a source that has none */
+    /* The frames that were decoded and their mean rate (0 for a source that has none). They describe the whole source
+     * when it gave fewer frames than were asked for. */
+    int64_t source_frames;
+    double source_fps;
+    bool damaged; /* part of what was needed is cut off or does not decode; the observer was warned */
+} ClipInfo;
+
+/* Reads a video, an image, a folder of frames or a tensor file that holds `video`, and puts `video`, of at least one
+ * frame, in `out`. Pictures are turned upright, scaled to cover the size, and cropped at the centre. Frame k is the
+ * source's frame nearest to k / fps. A file that cannot be used is bad input. `info` may be NULL. */
+bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
+               Error *err);
+/* Keeps the first `frames` of the bundle's `video`, in place. Pointers to that Array stay valid. */
+void clip_shorten(Bundle *clip, int64_t frames);
+
+/* Whether clip_write knows this extension and has its encoder. Call it before long work. */
+bool clip_check_output(const char *path, Error *err);
+/* Atomic. The extension chooses .mp4, .webm, .gif or .png (animated, if there are several frames).
+ * Values outside [-1, 1] are clamped, and NaN is black. */
+bool clip_write(const char *path, const Array *video, double fps, Error *err);
+/* The same into memory: appends the bytes of a file with this extension, such as ".gif". */
+bool clip_encode(const char *extension, const Array *video, double fps, Buffer *bytes, Error *err);
