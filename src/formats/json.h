@@ -1,7 +1,7 @@
 /* JSON files, read through jansson with messages that name the file and the key. */
 #pragma once
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <jansson.h>
 
@@ -31,6 +31,16 @@ int json_file_ints(JsonFile *file, const char *key, int64_t *values, int capacit
 int json_file_reals(JsonFile *file, const char *key, double *values, int capacity, int fallback_count);
 /* Records that the key's value is one that reel cannot use; `wanted` says what it can. */
 void json_file_refuse(JsonFile *file, const char *key, const char *wanted);
+
+/* Parses JSON as Python writes it: a bare NaN or Infinity becomes a string, and an integer past 64 bits a real.
+ * The error gives the place and the cause, but no file name. */
+json_t *json_parse(const char *text, int64_t size, Error *err);
+/* Fills the error for a jansson call that found no memory. Returns false. */
+bool json_out_of_memory(Error *err);
+/* `flags` are those of json_dumps. */
+bool json_append(Buffer *buffer, const json_t *value, size_t flags, Error *err);
+/* Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD. */
+bool json_append_text(Buffer *buffer, const char *text, Error *err);
 
 /* Atomic, indented. */
 bool json_write(const char *path, const json_t *value, Error *err);
