@@ -70,6 +70,7 @@ struct Graph {
     NameIndex param_index;
     int64_t value_count;
     Value placeholder;
+    Node failed_node; /* the placeholder's producer */
 };
 
 Graph *graph_new(Error *err);
@@ -92,6 +93,9 @@ const ParamSpec *param_spec(Tensor tensor);
 void graph_output(const char *name, Tensor tensor);
 /* After a run, the parameter holds `value`. This is the only way in which state changes. */
 void graph_update(Tensor param, Tensor value);
+
+static inline int64_t size_of(Tensor x) { return elements(x->shape); }
+static inline int64_t bytes_of(Tensor x) { return size_of(x) * dtype_size(x->dtype); }
 
 /* A negative axis counts from the end. An axis that the tensor lacks has extent 1. */
 static inline int64_t dim(Tensor x, int axis) {

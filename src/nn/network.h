@@ -21,7 +21,7 @@ typedef struct Network {
     NetworkOptions options;
     Device *device;
     struct Store *store;
-    LIST(struct CachedProgram *) programs;
+    LIST(struct CachedProgram) programs; /* the latest used first */
 } Network;
 
 /* Builds a graph: it reads its inputs with input(), and names its results with graph_output. */
@@ -44,3 +44,5 @@ bool network_run(Network *network, Recipe recipe, const Bundle *inputs, Bundle *
 const struct Program *network_prepare(Network *network, Recipe recipe, const Bundle *inputs, Error *err);
 /* The graph alone, with no parameter loaded. The inputs need no data. */
 Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs, Error *err);
+/* The parameter in the store, loaded or started now if no program has needed it yet. */
+struct Param *network_param(Network *network, const ParamSpec *spec, Error *err);

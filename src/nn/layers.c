@@ -1,0 +1,73 @@
+#include "nn/layers.h"
+
+#include "nn/network.h"
+
+#include <math.h>
+
+static Tensor adapter_param(Scope scope, const char *name, Shape shape, Init init) {
+    bool trainable = scope.network->options.trains == TRAIN_LORA;
+    ParamSpec spec = {child(scope, "%s", name).path, DTYPE_F32, shape, ROLE_ADAPTER, trainable, init};
+    return graph_param(scope.graph, spec);
+}
+
+/* The adapter's product lands in the frozen one's output. It starts as PEFT's does, with B at zero. */
+static Tensor adapt(Scope scope, Tensor x, Tensor y) {
+    const Lora *lora = scope.network->options.lora;
+    int64_t rank;
+    float scale;
+    if (!lora || !graph_ok(scope.graph) || !lora_adapts(lora, scope.path, &rank, &scale)) return y;
+    Tensor a = adapter_param(scope, "lora_A.weight", SHAPE(rank, dim(x, -1)), init_fan_in(dim(x, -1)));
+    Tensor b = adapter_param(scope, "lora_B.weight", SHAPE(dim(y, -1), rank), init_constant(0));
+    Tensor low = affine(matmul(x, a, (Product){.transpose_b = true}), scale, 0);
+    return matmul(low, b, (Product){.transpose_b = true, .addend = y});
+}
+
+static Tensor linear_layer(Scope scope, Tensor x, int64_t out, bool has_bias) {
+    Init init = init_fan_in(dim(x, -1));
+    Tensor weight = matrix_param(scope, "weight", SHAPE(out, dim(x, -1)), init);
+    Tensor bias = has_bias ? param(scope, "bias", SHAPE(out), init) : NULL;
+    return adapt(scope, x, matmul(x, weight, (Product){.transpose_b = true, .bias = bias}));
+}
+
+Tensor linear(Scope scope, Tensor x, int64_t out) { return linear_layer(scope, x, out, true); }
+Tensor linear_no_bias(Scope scope, Tensor x, int64_t out) { return linear_layer(scope, x, out, false); }
+
+Tensor affine_layer_norm(Scope scope, Tensor x, float eps) {
+    Tensor gain = param(scope, "weight", SHAPE(dim(x, -1)), init_constant(1));
+    Tensor shift = param(scope, "bias", SHAPE(dim(x, -1)), init_constant(0));
+    return norm(x, (Norm){NORM_LAYER, eps, gain, shift});
+}
+
+Tensor rms_norm(Scope scope, Tensor x, float eps, Tensor rope) {
+    return norm(x, (Norm){NORM_RMS, eps, param(scope, "weight", SHAPE(dim(x, -1)), init_constant(1)), .rope = rope});
+}
+
+Tensor modulate(Tensor x, NormKind kind, float eps, Tensor shift, Tensor scale) {
+    return norm(x, (Norm){kind, eps, scale, shift, .gain_offset = 1});
+}
+
+Tensor two_layer_embedder(Scope scope, Tensor x, int64_t out, Tensor (*activation)(Tensor)) {
+    return linear(child(scope, "linear_2"), activation(linear(child(scope, "linear_1"), x, out)), out);
+}
+
+Tensor feed_forward(Scope scope, Tensor x, int64_t hidden) {
+    return linear(child(scope, "net.2"), gelu_tanh(linear(child(scope, "net.0.proj"), x, hidden)), dim(x, -1));
+}
+
+Tensor attention_layer(Scope scope, Tensor x, Tensor context, AttentionLayer layer) {
+    int64_t width = dim(x, -1);
+    Tensor q = rms_norm(child(scope, "norm_q"), linear(child(scope, "to_q"), x, width), layer.eps, layer.rope);
+    Tensor k = rms_norm(child(scope, "norm_k"), linear(child(scope, "to_k"), context, width), layer.eps, layer.rope);
+    Tensor v = linear(child(scope, "to_v"), context, width);
+    return linear(child(scope, "to_out.0"), attention(q, k, v, (Attention){layer.heads, .bias = layer.key_bias}), width);
+}
+
+void timestep_sinusoid(float timestep, float *out, int64_t size) {
+    int64_t half = size / 2;
+    for (int64_t i = 0; i < half; i++) {
+        double angle = timestep * pow(10000, -(double)i / (double)half);
+        out[i] = (float)cos(angle);
+        out[half + i] = (float)sin(angle);
+    }
+    if (size % 2) out[size - 1] = 0;
+}

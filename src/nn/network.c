@@ -1,0 +1,127 @@
+#include "nn/network.h"
+
+#include "runtime/program.h"
+
+#include <string.h>
+
+/* Past this many, the program that has waited longest goes. */
+enum { PROGRAM_LIMIT = 64 };
+
+typedef struct CachedProgram {
+    Recipe recipe;
+    Program *program;
+} CachedProgram;
+
+Network *network_new(Device *device, NetworkOptions options, Error *err) {
+    Network *network = NEW(Network, 1, err);
+    if (!network) {
+        tensor_file_free(options.weights);
+        lora_free(options.lora);
+        return NULL;
+    }
+    *network = (Network){options, device, store_new(device->backend, err)};
+    if (network->store) return network;
+    network_free(network);
+    return NULL;
+}
+
+void network_free(Network *network) {
+    if (!network) return;
+    for (int64_t i = 0; i < network->programs.count; i++) program_free(network->programs.items[i].program);
+    memory_free(network->programs.items);
+    store_free(network->store);
+    tensor_file_free(network->options.weights);
+    lora_free(network->options.lora);
+    memory_free(network);
+}
+
+/* NULL for a parameter that starts afresh. */
+static const TensorFile *file_of(const Network *network, const ParamSpec *spec) {
+    if (spec->role == ROLE_ADAPTER) return lora_file(network->options.lora);
+    return spec->role == ROLE_WEIGHT ? network->options.weights : NULL;
+}
+
+static bool check_stored(const Network *network, const ParamSpec *spec, Error *err) {
+    const TensorFile *file = file_of(network, spec);
+    if (!file) return true;
+    const Array *array = bundle_find(&file->tensors, spec->name);
+    if (array && dtype_is_float(array->dtype) && shape_equal(array->shape, spec->shape)) return true;
+    bool is_adapter = spec->role == ROLE_ADAPTER;
+    if (array)
+        fail(err, REEL_BAD_INPUT, "%s: the tensor \"%s\" is %s %s, but the model needs %s", file->path,
+             is_adapter ? lora_name_in_file(network->options.lora, spec->name) : spec->name, dtype_name(array->dtype),
+             shape_text(array->shape).s, shape_text(spec->shape).s);
+    else
+        fail(err, REEL_BAD_INPUT, "%s: the tensor \"%s\" is missing", file->path, spec->name);
+    return advise(err, is_adapter ? "use a LoRA that was trained on this model"
+                                  : "use the weights that belong to this config.json, under diffusers' names");
+}
+
+Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs, Error *err) {
+    Graph *graph = graph_new(err);
+    if (!graph) return NULL;
+    for (int64_t i = 0; i < inputs->entries.count; i++) {
+        const BundleEntry *entry = inputs->entries.items[i];
+        graph_add_input(graph, entry->name, entry->array.dtype, entry->array.shape);
+    }
+    recipe.build((Scope){graph, network, ""}, recipe.context);
+    bool ok = graph_check(graph, err);
+    for (int64_t i = 0; ok && i < graph->params.count; i++)
+        ok = check_stored(network, param_spec(graph->params.items[i].tensor), err);
+    if (ok) return graph;
+    graph_free(graph);
+    return NULL;
+}
+
+Param *network_param(Network *network, const ParamSpec *spec, Error *err) {
+    Param *known = store_find(network->store, spec->name);
+    if (known) return known;
+    const TensorFile *file = file_of(network, spec);
+    if (!file) return store_add_fresh(network->store, spec, network->options.key, err);
+    if (!check_stored(network, spec, err)) return NULL;
+    return store_add_mapped(network->store, spec, bundle_find(&file->tensors, spec->name), err);
+}
+
+static Param *supply(void *network, const ParamSpec *spec, Error *err) { return network_param(network, spec, err); }
+
+static bool serves(const CachedProgram *cached, Recipe recipe, const Bundle *inputs) {
+    const Graph *graph = cached->program->graph;
+    if (cached->recipe.build != recipe.build || cached->recipe.variant != recipe.variant ||
+        graph->inputs.count != inputs->entries.count)
+        return false;
+    for (int64_t i = 0; i < graph->inputs.count; i++) {
+        NamedTensor input = graph->inputs.items[i];
+        const Array *array = bundle_find(inputs, input.name);
+        if (!array || array->dtype != input.tensor->dtype || !shape_equal(array->shape, input.tensor->shape))
+            return false;
+    }
+    return true;
+}
+
+static bool add_program(Network *network, Recipe recipe, const Bundle *inputs, Error *err) {
+    if (network->programs.count == PROGRAM_LIMIT) program_free(network->programs.items[--network->programs.count].program);
+    CachedProgram cached = {recipe, program_new(network->device, network_graph(network, recipe, inputs, err), err)};
+    if (cached.program && program_bind(cached.program, supply, network, err) &&
+        LIST_PUSH(&network->programs, cached, err))
+        return true;
+    program_free(cached.program);
+    return false;
+}
+
+const Program *network_prepare(Network *network, Recipe recipe, const Bundle *inputs, Error *err) {
+    int64_t place = 0;
+    while (place < network->programs.count && !serves(&network->programs.items[place], recipe, inputs)) place++;
+    if (place == network->programs.count) {
+        if (!add_program(network, recipe, inputs, err)) return NULL;
+        place = network->programs.count - 1;
+    }
+    CachedProgram *cache = network->programs.items, found = cache[place];
+    memmove(cache + 1, cache, (size_t)place * sizeof *cache);
+    cache[0] = found;
+    return device_reserve(network->device, found.program->plan->arena_bytes, err) ? found.program : NULL;
+}
+
+bool network_run(Network *network, Recipe recipe, const Bundle *inputs, Bundle *outputs, Error *err) {
+    const Program *program = network_prepare(network, recipe, inputs, err);
+    return program && program_run(program, inputs, outputs, err);
+}

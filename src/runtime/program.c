@@ -1,0 +1,112 @@
+#include "runtime/program.h"
+
+#include "base/clock.h"
+
+static bool prepare_tasks(Program *program, Error *err) {
+    Backend *backend = program->device->backend;
+    Plan *plan = program->plan;
+    if (!(program->tasks = NEW(Task, plan->steps.count + 1, err))) return false;
+    for (int64_t i = 0; i < plan->steps.count; i++) {
+        Task *task = &program->tasks[program->task_count++];
+        task->node = plan->steps.items[i].node;
+        if (!backend->prepare(backend, task, err)) return false;
+        plan->steps.items[i].scratch_bytes = task->scratch_bytes;
+    }
+    return true;
+}
+
+Program *program_new(Device *device, Graph *graph, Error *err) {
+    Program *program = graph ? NEW(Program, 1, err) : NULL;
+    if (!program) {
+        graph_free(graph);
+        return NULL;
+    }
+    *program = (Program){device, graph, plan_new(graph, err)};
+    if (program->plan && prepare_tasks(program, err) &&
+        plan_place(program->plan, device->backend->works_in_place, err) &&
+        (program->params = NEW(Param *, program->plan->slots.count + 1, err)))
+        return program;
+    program_free(program);
+    return NULL;
+}
+
+void program_free(Program *program) {
+    if (!program) return;
+    Backend *backend = program->device->backend;
+    for (int64_t i = 0; i < program->task_count; i++) backend->discard(backend, &program->tasks[i]);
+    memory_free(program->tasks);
+    memory_free(program->params);
+    plan_free(program->plan);
+    graph_free(program->graph);
+    memory_free(program);
+}
+
+bool program_bind(Program *program, ParamSupply supply, void *context, Error *err) {
+    for (int64_t i = 0; i < program->plan->slots.count; i++) {
+        Tensor wanted = program->plan->slots.items[i].param;
+        if (!wanted) continue;
+        const Param *param = program->params[i] = supply(context, param_spec(wanted), err);
+        if (!param) return false;
+        if (param->spec.dtype != wanted->dtype || !shape_equal(param->spec.shape, wanted->shape))
+            return fail(err, REEL_BAD_INPUT, "the parameter \"%s\" is used with two shapes or dtypes", param->spec.name);
+    }
+    return true;
+}
+
+/* NULL for an absent tensor, and for one that is not needed. */
+static void *address(const Program *program, Tensor x) {
+    int64_t slot = x ? program->plan->slot_of[x->id] : -1;
+    if (slot < 0) return NULL;
+    return program->params[slot] ? program->params[slot]->data
+                                 : program->device->arena + program->plan->slots.items[slot].offset;
+}
+
+static bool copy_inputs(const Program *program, const Bundle *inputs, Error *err) {
+    Backend *backend = program->device->backend;
+    for (int64_t i = 0; i < program->graph->inputs.count; i++) {
+        NamedTensor input = program->graph->inputs.items[i];
+        void *place = address(program, input.tensor);
+        if (!place) continue;
+        const Array *array = bundle_require(inputs, input.name, input.tensor->dtype, input.tensor->shape, err);
+        if (!array) return false;
+        backend->copy(backend, place, array->data, array_bytes(array));
+    }
+    return true;
+}
+
+static bool run_step(const Program *program, int64_t index, Error *err) {
+    Device *device = program->device;
+    const Step *step = &program->plan->steps.items[index];
+    Operands at = {.scratch = device->arena + step->scratch_offset};
+    for (int i = 0; i < MAX_INPUTS; i++) at.in[i] = address(program, step->node->in[i]);
+    for (int i = 0; i < MAX_OUTPUTS; i++) at.out[i] = address(program, step->node->out[i]);
+    double start = device->listener ? clock_seconds() : 0;
+    if (!device->backend->run(device->backend, &program->tasks[index], &at, err)) return false;
+    if (device->listener) device->listener(device->listener_context, step->node, start, clock_seconds());
+    return true;
+}
+
+static bool copy_results(const Program *program, Bundle *outputs, Error *err) {
+    Backend *backend = program->device->backend;
+    const Graph *graph = program->graph;
+    for (int64_t i = 0; i < graph->outputs.count; i++) {
+        Tensor x = graph->outputs.items[i].tensor;
+        void *place = bundle_new(outputs, graph->outputs.items[i].name, x->dtype, x->shape, err);
+        if (!place) return false;
+        backend->copy(backend, place, address(program, x), bytes_of(x));
+    }
+    for (int64_t i = 0; i < graph->updates.count; i++) {
+        Update update = graph->updates.items[i];
+        void *to = address(program, update.param), *from = address(program, update.value);
+        if (to != from) backend->copy(backend, to, from, bytes_of(update.param));
+    }
+    return true;
+}
+
+bool program_run(const Program *program, const Bundle *inputs, Bundle *outputs, Error *err) {
+    if (!device_reserve(program->device, program->plan->arena_bytes, err) || !copy_inputs(program, inputs, err))
+        return false;
+    for (int64_t i = 0; i < program->plan->steps.count; i++)
+        if (!run_step(program, i, err)) return false;
+    return copy_results(program, outputs, err);
+}

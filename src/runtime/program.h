@@ -1,0 +1,26 @@
+/* A graph, planned and made ready to run on a device. */
+#pragma once
+
+#include "plan/plan.h"
+#include "runtime/device.h"
+#include "runtime/store.h"
+
+typedef struct Program {
+    Device *device;
+    Graph *graph;
+    Plan *plan;
+    Task *tasks; /* one for each step */
+    int64_t task_count;
+    Param **params; /* by slot */
+} Program;
+
+/* Takes over the graph, also on failure; a NULL one just fails. It takes no device memory, so it can serve planning. */
+Program *program_new(Device *device, Graph *graph, Error *err);
+void program_free(Program *program);
+
+/* Asks `supply` for each parameter that the program needs. Call it before the first run. */
+typedef Param *(*ParamSupply)(void *context, const ParamSpec *spec, Error *err);
+bool program_bind(Program *program, ParamSupply supply, void *context, Error *err);
+
+/* Copies the graph's outputs into `outputs`, which may be NULL if it has none, and carries out its updates. */
+bool program_run(const Program *program, const Bundle *inputs, Bundle *outputs, Error *err);

@@ -1,0 +1,120 @@
+#include "runtime/store.h"
+
+#include "storage/files.h"
+
+/* Elements that pass through the host at a time. */
+enum { PIECE = 1 << 18 };
+
+Store *store_new(Backend *backend, Error *err) {
+    Store *store = NEW(Store, 1, err);
+    if (store) store->backend = backend;
+    return store;
+}
+
+static void param_free(Store *store, Param *param) {
+    if (!param) return;
+    if (!param->borrowed) store->backend->release(store->backend, param->data);
+    memory_free((char *)param->spec.name);
+    memory_free(param);
+}
+
+void store_free(Store *store) {
+    if (!store) return;
+    for (int64_t i = 0; i < store->params.count; i++) param_free(store, store->params.items[i]);
+    memory_free(store->params.items);
+    name_index_free(&store->index);
+    memory_free(store);
+}
+
+Param *store_find(const Store *store, const char *name) {
+    int64_t position = name_index_find(&store->index, name);
+    return position < 0 ? NULL : store->params.items[position];
+}
+
+static int64_t param_bytes(const Param *param) { return elements(param->spec.shape) * dtype_size(param->spec.dtype); }
+
+static Param *param_new(Store *store, const ParamSpec *spec, void *borrowed, Error *err) {
+    Param *param = NEW(Param, 1, err);
+    if (!param) return NULL;
+    *param = (Param){*spec, borrowed, borrowed != NULL};
+    if ((param->spec.name = text_copy(spec->name, err)) &&
+        (borrowed || (param->data = store->backend->allocate(store->backend, param_bytes(param), err))))
+        return param;
+    param_free(store, param);
+    return NULL;
+}
+
+/* Only a filled parameter joins the store. */
+static Param *keep_if(bool filled, Store *store, Param *param, Error *err) {
+    if (filled && LIST_RESERVE(&store->params, store->params.count + 1, err) &&
+        name_index_put(&store->index, param->spec.name, store->params.count, err))
+        return store->params.items[store->params.count++] = param;
+    param_free(store, param);
+    return NULL;
+}
+
+/* `room` holds PIECE doubles. */
+static void write_piece(Store *store, Param *param, int64_t start, const Array *piece, void *room) {
+    DType dtype = param->spec.dtype;
+    int64_t count = elements(piece->shape);
+    if (piece->dtype != dtype) dtype_convert(dtype, room, piece->dtype, piece->data, count);
+    store->backend->copy(store->backend, (char *)param->data + start * dtype_size(dtype),
+                         piece->dtype == dtype ? piece->data : room, count * dtype_size(dtype));
+}
+
+bool store_write_mapped(Store *store, Param *param, const Array *mapped, Error *err) {
+    void *room = memory_aligned(PIECE * sizeof(double), err);
+    for (int64_t start = 0, n = elements(mapped->shape); room && start < n; start += PIECE) {
+        Array piece = {mapped->dtype, SHAPE(MIN(PIECE, n - start)),
+                       (char *)mapped->data + start * dtype_size(mapped->dtype)};
+        write_piece(store, param, start, &piece, room);
+        file_release_pages(piece.data, array_bytes(&piece));
+    }
+    if (room) file_release_pages(mapped->data, array_bytes(mapped));
+    memory_free(room);
+    return room != NULL;
+}
+
+Param *store_add_mapped(Store *store, const ParamSpec *spec, const Array *mapped, Error *err) {
+    bool borrows = store->backend->shares_host_memory && !spec->trainable && spec->role != ROLE_STATE &&
+                   mapped->dtype == spec->dtype && (uintptr_t)mapped->data % (uintptr_t)dtype_size(spec->dtype) == 0;
+    Param *param = param_new(store, spec, borrows ? mapped->data : NULL, err);
+    return keep_if(param && (borrows || store_write_mapped(store, param, mapped, err)), store, param, err);
+}
+
+static bool initialise(Store *store, Param *param, RandomKey key, Error *err) {
+    Init init = param->spec.init;
+    if (init.amount == 0) {
+        store->backend->copy(store->backend, param->data, NULL, param_bytes(param));
+        return true;
+    }
+    float *values = memory_aligned(PIECE * (sizeof(float) + sizeof(double)), err);
+    for (int64_t start = 0, n = elements(param->spec.shape); values && start < n; start += PIECE) {
+        int64_t count = MIN(PIECE, n - start);
+        if (init.kind == INIT_UNIFORM) random_fill_uniform(random_at(key, start), values, count, -init.amount, init.amount);
+        if (init.kind == INIT_NORMAL) random_fill_normal(random_at(key, start), values, count, init.amount);
+        for (int64_t i = 0; init.kind == INIT_CONSTANT && i < count; i++) values[i] = init.amount;
+        write_piece(store, param, start, &(Array){DTYPE_F32, SHAPE(count), values}, values + PIECE);
+    }
+    memory_free(values);
+    return values != NULL;
+}
+
+Param *store_add_fresh(Store *store, const ParamSpec *spec, RandomKey key, Error *err) {
+    Param *param = param_new(store, spec, NULL, err);
+    return keep_if(param && initialise(store, param, random_named(key, spec->name), err), store, param, err);
+}
+
+const void *store_read(const Store *store, const Param *param, Buffer *room, Error *err) {
+    if (store->backend->shares_host_memory) return param->data;
+    if (!LIST_RESERVE(room, param_bytes(param), err)) return NULL;
+    store->backend->copy(store->backend, room->items, param->data, param_bytes(param));
+    return room->items;
+}
+
+void store_swap(Param *a, Param *b) {
+    assert(param_bytes(a) == param_bytes(b) && !a->borrowed && !b->borrowed);
+    void *data = a->data;
+    a->data = b->data;
+    b->data = data;
+}
