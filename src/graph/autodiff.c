@@ -49,7 +49,8 @@ static void run_backward(Tensor loss, Gradients *gradients) {
 void differentiate(Tensor loss, const Tensor *wrt, Tensor *sums, int64_t count) {
     Graph *graph = loss->graph;
     if (!graph_ok(graph)) return;
-    Gradients gradients = {NEW(bool, graph->value_count, &graph->error), NEW(Tensor, graph->value_count, &graph->error)};
+    Gradients gradients = {NEW(bool, graph->value_count, &graph->error),
+                           NEW(Tensor, graph->value_count, &graph->error)};
     if (gradients.wanted && gradients.sum) {
         for (int64_t i = 0; i < count; i++) {
             gradients.wanted[wrt[i]->id] = true;

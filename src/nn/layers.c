@@ -59,7 +59,8 @@ Tensor attention_layer(Scope scope, Tensor x, Tensor context, AttentionLayer lay
     Tensor q = rms_norm(child(scope, "norm_q"), linear(child(scope, "to_q"), x, width), layer.eps, layer.rope);
     Tensor k = rms_norm(child(scope, "norm_k"), linear(child(scope, "to_k"), context, width), layer.eps, layer.rope);
     Tensor v = linear(child(scope, "to_v"), context, width);
-    return linear(child(scope, "to_out.0"), attention(q, k, v, (Attention){layer.heads, .bias = layer.key_bias}), width);
+    return linear(child(scope, "to_out.0"), attention(q, k, v, (Attention){layer.heads, .bias = layer.key_bias}),
+                  width);
 }
 
 void timestep_sinusoid(float timestep, float *out, int64_t size) {

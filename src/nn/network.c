@@ -99,7 +99,8 @@ static bool serves(const CachedProgram *cached, Recipe recipe, const Bundle *inp
 }
 
 static bool add_program(Network *network, Recipe recipe, const Bundle *inputs, Error *err) {
-    if (network->programs.count == PROGRAM_LIMIT) program_free(network->programs.items[--network->programs.count].program);
+    if (network->programs.count == PROGRAM_LIMIT)
+        program_free(network->programs.items[--network->programs.count].program);
     CachedProgram cached = {recipe, program_new(network->device, network_graph(network, recipe, inputs, err), err)};
     if (cached.program && program_bind(cached.program, supply, network, err) &&
         LIST_PUSH(&network->programs, cached, err))

@@ -13,9 +13,9 @@ Scope child(Scope scope, const char *format, ...) {
     (void)vsnprintf(name.s, sizeof name.s, format, arguments);
     va_end(arguments);
     Graph *graph = scope.graph;
-    const char *path = graph_ok(graph) ? pool_format(&graph->pool, &graph->error, "%s%s%s", scope.path,
-                                                     *scope.path ? "." : "", name.s)
-                                       : NULL;
+    const char *path =
+        graph_ok(graph) ? pool_format(&graph->pool, &graph->error, "%s%s%s", scope.path, *scope.path ? "." : "", name.s)
+                        : NULL;
     scope.path = path ? path : "";
     return scope;
 }
@@ -30,7 +30,8 @@ static const Array *stored(Scope scope, const char *name) {
 bool is_stored(Scope scope, const char *name) { return stored(scope, name) != NULL; }
 
 static Tensor weight(Scope scope, const char *name, DType dtype, Shape shape, bool trainable, Init init) {
-    return graph_param(scope.graph, (ParamSpec){child(scope, "%s", name).path, dtype, shape, ROLE_WEIGHT, trainable, init});
+    return graph_param(scope.graph,
+                       (ParamSpec){child(scope, "%s", name).path, dtype, shape, ROLE_WEIGHT, trainable, init});
 }
 
 Tensor param(Scope scope, const char *name, Shape shape, Init init) {

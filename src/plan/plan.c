@@ -147,7 +147,8 @@ static bool pack(Plan *plan, Error *err) {
     }
     if (!arena_pack(plan->slots.items, plan->slots.count, &plan->arena_bytes, err)) return false;
     for (int64_t i = 0; i < plan->steps.count; i++)
-        if (plan->steps.items[i].scratch_bytes) plan->steps.items[i].scratch_offset = plan->slots.items[scratch++].offset;
+        if (plan->steps.items[i].scratch_bytes)
+            plan->steps.items[i].scratch_offset = plan->slots.items[scratch++].offset;
     return true;
 }
 

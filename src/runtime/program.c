@@ -48,7 +48,8 @@ bool program_bind(Program *program, ParamSupply supply, void *context, Error *er
         const Param *param = program->params[i] = supply(context, param_spec(wanted), err);
         if (!param) return false;
         if (param->spec.dtype != wanted->dtype || !shape_equal(param->spec.shape, wanted->shape))
-            return fail(err, REEL_BAD_INPUT, "the parameter \"%s\" is used with two shapes or dtypes", param->spec.name);
+            return fail(err, REEL_BAD_INPUT, "the parameter \"%s\" is used with two shapes or dtypes",
+                        param->spec.name);
     }
     return true;
 }

@@ -91,7 +91,8 @@ static bool initialise(Store *store, Param *param, RandomKey key, Error *err) {
     float *values = memory_aligned(PIECE * (sizeof(float) + sizeof(double)), err);
     for (int64_t start = 0, n = elements(param->spec.shape); values && start < n; start += PIECE) {
         int64_t count = MIN(PIECE, n - start);
-        if (init.kind == INIT_UNIFORM) random_fill_uniform(random_at(key, start), values, count, -init.amount, init.amount);
+        if (init.kind == INIT_UNIFORM)
+            random_fill_uniform(random_at(key, start), values, count, -init.amount, init.amount);
         if (init.kind == INIT_NORMAL) random_fill_normal(random_at(key, start), values, count, init.amount);
         for (int64_t i = 0; init.kind == INIT_CONSTANT && i < count; i++) values[i] = init.amount;
         write_piece(store, param, start, &(Array){DTYPE_F32, SHAPE(count), values}, values + PIECE);

@@ -29,3 +29,12 @@ extern const CpuOp cpu_layout_ops[], cpu_elementwise_ops[], cpu_sum_ops[], cpu_m
 static inline int cpu_threads_for(const Cpu *cpu, int64_t element_count) {
     return (int)MAX(1, MIN(cpu->threads, element_count / 8192));
 }
+
+/* Flat passes are cut into pieces of this many elements, whatever the number of threads. */
+enum { CPU_PIECE = 4096 };
+
+/* Runs the statement that follows for index = 0 .. count - 1, over as many threads as `element_count` is worth. */
+#define CPU_PRAGMA(text) _Pragma(#text)
+#define PARALLEL_FOR(cpu, index, count, element_count)                                                                 \
+    CPU_PRAGMA(omp parallel for schedule(static) num_threads(cpu_threads_for(cpu, element_count)))                     \
+    for (int64_t index = 0; index < (count); index++) // NOLINT(bugprone-macro-parentheses)

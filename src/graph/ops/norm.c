@@ -10,8 +10,8 @@ static bool norm_infer(const Node *node, Outputs *outputs, Error *err) {
                              check_size(node->in[i], attrs->groups * last_dim(shape), "shift", err)))
             return false;
     Tensor rope = node->in[NORM_ROPE];
-    if (rope && (attrs->silu || dim(rope, -1) % 2 || last_dim(shape) % dim(rope, -1) ||
-                 rows_of(shape) % rows_of(rope->shape)))
+    if (rope &&
+        (attrs->silu || dim(rope, -1) % 2 || last_dim(shape) % dim(rope, -1) || rows_of(shape) % rows_of(rope->shape)))
         return fail(err, REEL_BAD_INPUT, "rotations %s do not fit %s", shape_text(rope->shape).s, shape_text(shape).s);
     if (attrs->gives_gain) yields(outputs, 1, node->in[NORM_GAIN]->shape);
     if (attrs->gives_shift) yields(outputs, 2, node->in[NORM_SHIFT]->shape);
@@ -48,7 +48,9 @@ static Row row_at(const Node *node, const Operands *at, int64_t index) {
 }
 
 static double normalised(const Row *row, int64_t i) { return (row->x[i] - row->mean) * row->inverse; }
-static double gain_at(const Row *row, int64_t i) { return row->gain ? (double)row->gain[i] + row->attrs->gain_offset : 1; }
+static double gain_at(const Row *row, int64_t i) {
+    return row->gain ? (double)row->gain[i] + row->attrs->gain_offset : 1;
+}
 static double modulated(const Row *row, int64_t i) {
     return normalised(row, i) * gain_at(row, i) + (row->shift ? row->shift[i] : 0);
 }

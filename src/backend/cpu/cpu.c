@@ -1,0 +1,83 @@
+#include "backend/cpu/kernels.h"
+#include "backend/host.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+const CpuOp *const cpu_op_tables[] = {cpu_layout_ops,    cpu_elementwise_ops, cpu_sum_ops,
+                                      cpu_matmul_ops,    cpu_norm_ops,        cpu_attention_ops,
+                                      cpu_optimizer_ops, cpu_convolution_ops, NULL};
+
+static const Kernels *pick_kernels(const char *ceiling) {
+#if defined(__x86_64__)
+    unsigned a, b, c = 0, d;
+    bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+    bool avx2 = has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi2") && !text_equal(ceiling, "base");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+    if (avx512 && !text_equal(ceiling, "avx2")) return &kernels_avx512;
+    if (avx2) return &kernels_avx2;
+#endif
+    (void)ceiling;
+    return &kernels_base;
+}
+
+/* A container may see every core of its host and be granted the time of only a few. */
+static int usable_cores(void) {
+    int64_t cores = omp_get_max_threads();
+    char line[64] = "", *rest = line;
+    FILE *limit = fopen("/sys/fs/cgroup/cpu.max", "re");
+    int64_t quota = limit && fgets(line, sizeof line, limit) ? strtoll(line, &rest, 10) : 0;
+    int64_t period = strtoll(rest, NULL, 10);
+    if (limit) (void)fclose(limit);
+    return (int)(quota > 0 && period > 0 ? MIN(cores, ceil_div(quota, period)) : cores);
+}
+
+static const CpuOp *find_op(const Op *op) {
+    for (const CpuOp *const *table = cpu_op_tables; *table; table++)
+        for (const CpuOp *entry = *table; entry->op; entry++)
+            if (entry->op == op) return entry;
+    return NULL;
+}
+
+static bool cpu_prepare(Backend *backend, Task *task, Error *err) {
+    const Cpu *cpu = (const Cpu *)backend;
+    const CpuOp *entry = task->kernel = find_op(task->node->op);
+    if (!entry) return fail(err, REEL_FAILED, "the CPU back end lacks the op %s", task->node->op->name);
+    if (entry->scratch_bytes) task->scratch_bytes = entry->scratch_bytes(cpu, task->node);
+    return !entry->prepare || entry->prepare(cpu, task, err);
+}
+
+static void cpu_discard(Backend *backend, Task *task) {
+    (void)backend;
+    const CpuOp *entry = task->kernel;
+    if (entry && entry->discard) entry->discard(task);
+}
+
+static bool cpu_run(Backend *backend, const Task *task, const Operands *at, Error *err) {
+    const CpuOp *entry = task->kernel;
+    if (entry->try_run) return entry->try_run((const Cpu *)backend, task, at, err);
+    entry->run((const Cpu *)backend, task->node, at);
+    return true;
+}
+
+Backend *cpu_backend_new(int64_t threads, const char *isa, Error *err) {
+    Cpu *cpu = NEW(Cpu, 1, err);
+    if (!cpu) return NULL;
+    cpu->threads = threads > 0 ? (int)threads : usable_cores();
+    cpu->kernels = pick_kernels(isa);
+    cpu->backend = (Backend){.description = short_text("cpu, %d thread%s, %s", cpu->threads,
+                                                       cpu->threads > 1 ? "s" : "", cpu->kernels->name),
+                             .works_in_place = true,
+                             .prepare = cpu_prepare,
+                             .discard = cpu_discard,
+                             .run = cpu_run};
+    host_backend_init(&cpu->backend);
+    return &cpu->backend;
+}

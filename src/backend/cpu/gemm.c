@@ -1,0 +1,82 @@
+/* Splits a product into blocks that threads take in turn. They share nothing, so none waits for another. */
+#include "backend/cpu/kernels.h"
+
+#include <omp.h>
+
+/* Multiply-adds below which a second thread costs more than it saves. */
+static const int64_t WORK_PER_THREAD = 1 << 19;
+
+typedef struct Split {
+    int threads;
+    int64_t rows, columns; /* of a block */
+} Split;
+
+/* Each block packs its own share of both factors, so the squarest blocks that keep all threads busy are best. */
+static Split split_of(const Cpu *cpu, const Gemm *gemm, int threads) {
+    GemmSizes sizes = cpu->kernels->gemm_sizes();
+    double worth = (double)MAX(gemm->m, sizes.tile_rows) * (double)gemm->n * (double)gemm->k / (double)WORK_PER_THREAD;
+    Split best = {(int)MAX(1, MIN(threads, worth))};
+    int64_t fewest = ceil_div(gemm->n, sizes.block_columns);
+    double lowest = 0;
+    for (int64_t across = fewest; across < fewest + best.threads; across++)
+        for (int64_t down = 1; down <= best.threads; down++) {
+            int64_t rows = round_up(ceil_div(gemm->m, down), sizes.tile_rows);
+            int64_t columns = round_up(ceil_div(gemm->n, across), sizes.tile_columns);
+            int64_t rounds = ceil_div(ceil_div(gemm->m, rows) * ceil_div(gemm->n, columns), best.threads);
+            /* Packing an element takes about as long as this many multiply-adds. */
+            double cost = (double)rounds * ((double)rows * (double)columns + 16 * (double)(rows + columns));
+            if (best.rows && cost >= lowest) continue;
+            lowest = cost;
+            best = (Split){best.threads, rows, columns};
+        }
+    return best;
+}
+
+int64_t gemm_scratch_bytes(const Cpu *cpu, const Gemm *gemm, int threads) {
+    return split_of(cpu, gemm, threads).threads * cpu->kernels->gemm_sizes().scratch_bytes;
+}
+
+static void run_block(const Cpu *cpu, const Gemm *gemm, Split split, int64_t index, void *scratch) {
+    int64_t across = ceil_div(gemm->n, split.columns);
+    int64_t row = index / across * split.rows, column = index % across * split.columns;
+    GemmBlock block = {row, MIN(split.rows, gemm->m - row), column, MIN(split.columns, gemm->n - column)};
+    cpu->kernels->gemm_block(gemm, block, scratch);
+}
+
+void gemm_run(const Cpu *cpu, const Gemm *gemm, int threads, void *scratch) {
+    Split split = split_of(cpu, gemm, threads);
+    int64_t blocks = ceil_div(gemm->m, split.rows) * ceil_div(gemm->n, split.columns);
+    if (split.threads == 1) {
+        for (int64_t i = 0; i < blocks; i++) run_block(cpu, gemm, split, i, scratch);
+        return;
+    }
+    int64_t share = cpu->kernels->gemm_sizes().scratch_bytes;
+#pragma omp parallel for schedule(dynamic) num_threads(split.threads)
+    for (int64_t i = 0; i < blocks; i++) run_block(cpu, gemm, split, i, (char *)scratch + omp_get_thread_num() * share);
+}
+
+static Gemm gemm_of(const Node *node, const Operands *at) {
+    const MatmulAttrs *p = node->attrs;
+    return (Gemm){p->m,
+                  p->n,
+                  p->k,
+                  {at->in[MATMUL_A], node->in[MATMUL_A]->dtype, p->transpose_a ? p->m : p->k, p->transpose_a},
+                  {at->in[MATMUL_B], node->in[MATMUL_B]->dtype, p->transpose_b ? p->k : p->n, p->transpose_b},
+                  p->scale,
+                  at->in[MATMUL_BIAS],
+                  at->in[MATMUL_ADDEND],
+                  at->out[0],
+                  p->n};
+}
+
+static int64_t matmul_scratch(const Cpu *cpu, const Node *node) {
+    Gemm gemm = gemm_of(node, &(Operands){0});
+    return gemm_scratch_bytes(cpu, &gemm, cpu->threads);
+}
+
+static void matmul_run(const Cpu *cpu, const Node *node, const Operands *at) {
+    Gemm gemm = gemm_of(node, at);
+    gemm_run(cpu, &gemm, cpu->threads, at->scratch);
+}
+
+const CpuOp cpu_matmul_ops[] = {{&op_matmul, matmul_run, matmul_scratch}, {0}};

@@ -1,0 +1,70 @@
+/* Vector code, written once in kernels/ and compiled for each instruction set. A kernel runs on one thread.
+ * An output may be the same memory as an input of its size. */
+#pragma once
+
+#include "backend/cpu/gemm.h"
+#include "graph/core_ops.h"
+#include "graph/optimizer_ops.h"
+
+/* A part of a product's result. */
+typedef struct GemmBlock {
+    int64_t row, rows, column, columns;
+} GemmBlock;
+
+typedef struct GemmSizes {
+    int64_t tile_rows, tile_columns; /* what the registers hold */
+    int64_t block_columns;           /* the most in a GemmBlock */
+    int64_t scratch_bytes;
+} GemmSizes;
+
+/* One row of a norm. The last three pointers may be NULL. */
+typedef struct NormRow {
+    const NormAttrs *attrs;
+    int64_t width, rope_width;
+    const float *x, *gain, *shift, *rope;
+} NormRow;
+
+typedef struct NormRowGradient {
+    const float *dy, *addend;
+    float *dx;
+    float *gain_sum, *shift_sum; /* optional; the row's share is added */
+    float *room;                 /* one row */
+} NormRowGradient;
+
+/* One query's running softmax over blocks of keys. It starts as {-INFINITY, 0}. */
+typedef struct RunningSoftmax {
+    float largest, total;
+} RunningSoftmax;
+
+// clang-format off
+#define KERNEL_LIST(X)                                                                                                 \
+    X(GemmSizes, gemm_sizes, (void))                                                                                   \
+    X(void, gemm_block, (const Gemm *gemm, GemmBlock block, float *scratch))                                           \
+    /* A step is 1, or 0 to repeat one value. */                                                                       \
+    X(void, binary, (BinaryKind kind, float *y, const float *a, int a_step, const float *b, int b_step, int64_t n))    \
+    X(void, affine, (float *y, const float *x, float scale, float offset, int64_t n))                                  \
+    /* y = addend + a * b; the addend may be NULL. */                                                                  \
+    X(void, multiply_add, (float *y, const float *addend, const float *a, const float *b, int64_t n))                  \
+    /* The sum of a * b, or of a when b is NULL. */                                                                    \
+    X(double, dot, (const float *a, const float *b, int64_t n))                                                        \
+    /* With dy, its gradient. */                                                                                       \
+    X(void, activation, (Activation kind, float *y, const float *x, const float *dy, int64_t n))                       \
+    X(void, norm, (const NormRow *row, float *y))                                                                      \
+    X(void, norm_gradient, (const NormRow *row, const NormRowGradient *gradient))                                      \
+    /* Turns logits into weights that are not yet normalised. Returns the factor for what earlier blocks gave. */     \
+    X(float, softmax_block, (float *logits, const float *bias, int64_t n, RunningSoftmax *running))                    \
+    /* Turns logits into probabilities p, and their gradients dp into those of the logits, p (dp - mean). */           \
+    X(void, softmax_gradient, (float *logits, float *dp, const float *bias, int64_t n, float log_sum, float mean))     \
+    X(GradientSize, gradient_size, (const float *gradient, int64_t n, float clamp))                                    \
+    X(void, adam, (const AdamSettings *settings, const Operands *at, int64_t start, int64_t n))                        \
+    X(void, blend, (float *y, const float *average, const float *weight, float decay, int64_t n))
+// clang-format on
+
+typedef struct Kernels {
+    const char *name;
+#define KERNEL_FIELD(Result, kernel, parameters) Result(*kernel) parameters; // NOLINT(bugprone-macro-parentheses)
+    KERNEL_LIST(KERNEL_FIELD)
+#undef KERNEL_FIELD
+} Kernels;
+
+extern const Kernels kernels_base, kernels_avx2, kernels_avx512;

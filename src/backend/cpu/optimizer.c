@@ -1,0 +1,44 @@
+#include "backend/cpu/kernels.h"
+
+#include <math.h>
+
+static int64_t gradient_size_scratch(const Cpu *cpu, const Node *node) {
+    (void)cpu;
+    return ceil_div(size_of(node->in[0]), CPU_PIECE) * (int64_t)sizeof(GradientSize);
+}
+
+static void gradient_size_run(const Cpu *cpu, const Node *node, const Operands *at) {
+    GradientSize *pieces = at->scratch;
+    int64_t n = size_of(node->in[0]), count = ceil_div(n, CPU_PIECE);
+    PARALLEL_FOR (cpu, i, count, n)
+        pieces[i] = cpu->kernels->gradient_size((const float *)at->in[0] + i * CPU_PIECE,
+                                                MIN(CPU_PIECE, n - i * CPU_PIECE), *(const float *)at->in[1]);
+    double squares = 0, clamped_squares = 0;
+    float largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        squares += pieces[i].squares;
+        clamped_squares += pieces[i].clamped_squares;
+        largest = fmaxf(largest, pieces[i].largest);
+    }
+    *(GradientSize *)at->out[0] = (GradientSize){(float)squares, (float)clamped_squares, largest};
+}
+
+static void adam_run(const Cpu *cpu, const Node *node, const Operands *at) {
+    const AdamSettings *settings = (const AdamSettings *)at->in[ADAM_TENSORS] + *(const int64_t *)node->attrs;
+    int64_t n = size_of(node->in[0]);
+    PARALLEL_FOR (cpu, i, ceil_div(n, CPU_PIECE), n)
+        cpu->kernels->adam(settings, at, i * CPU_PIECE, MIN(CPU_PIECE, n - i * CPU_PIECE));
+}
+
+static void blend_run(const Cpu *cpu, const Node *node, const Operands *at) {
+    const float *average = at->in[0], *weight = at->in[1], *decay = at->in[2];
+    int64_t n = size_of(node->in[0]);
+    PARALLEL_FOR (cpu, i, ceil_div(n, CPU_PIECE), n) {
+        int64_t start = i * CPU_PIECE;
+        cpu->kernels->blend((float *)at->out[0] + start, average + start, weight + start, *decay,
+                            MIN(CPU_PIECE, n - start));
+    }
+}
+
+const CpuOp cpu_optimizer_ops[] = {
+    {&op_gradient_size, gradient_size_run, gradient_size_scratch}, {&op_adam, adam_run}, {&op_blend, blend_run}, {0}};

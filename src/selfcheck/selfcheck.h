@@ -1,0 +1,25 @@
+/* Runs the op cases on a device, and judges them by the plain reference. */
+#pragma once
+
+#include "runtime/device.h"
+#include "selfcheck/cases.h"
+
+/* Relative, in the L2 norm. */
+#define SELFCHECK_TOLERANCE 2e-5
+
+/* The case's graph. It outputs `result`, and for each input variable/N the gradient grad/variable/N of the sum of
+ * the result times the input `weights`. */
+Graph *case_graph(const OpCase *op_case, Error *err);
+/* The same values every time. */
+bool case_inputs(const OpCase *op_case, Bundle *inputs, Error *err);
+bool case_run(const OpCase *op_case, Device *device, const Bundle *inputs, Bundle *outputs, Error *err);
+
+typedef struct Difference {
+    double error; /* infinite for a value that is not a number */
+    ShortText output;
+} Difference;
+/* The output that is furthest from the expected one. */
+Difference worst_difference(const Bundle *actual, const Bundle *expected);
+
+/* The names of the ops that the case runs, each once. */
+bool case_op_names(const OpCase *op_case, Strings *names, Error *err);
