@@ -27,7 +27,7 @@ enum {
 typedef LIST(int64_t) Ints;
 
 /* A row is KIND(name, default as typed, [low, high | choices], aliases, commands, help). Choices and aliases are
- * separated by spaces. Texts are never NULL. */
+ * separated by spaces. Texts are never NULL. The config owns its texts and lists, and the lists cannot grow. */
 typedef struct ReelConfig {
 #define KEY_INT(name, ...) int64_t name;
 #define KEY_REAL(name, ...) double name;

@@ -1,0 +1,77 @@
+#include "config/config.h"
+
+#include "config/fields.h"
+
+/* A shallow copy of `fields`, with a state of its own in which nothing is given. */
+static Config *config_from(const Config *fields, Error *err) {
+    Config *config = NEW(Config, 1, err);
+    if (!config) return NULL;
+    *config = *fields;
+    config->state = memory_new(1, (int64_t)(sizeof(struct ConfigState) + config_key_count * sizeof(bool)), err);
+    if (config->state) return config;
+    memory_free(config);
+    return NULL;
+}
+
+Config *config_new(Error *err) {
+    Config *config = config_from(&(Config){0}, err);
+    for (int i = 0; config && i < config_key_count; i++) {
+        if (!field_set(config, &config_keys[i], config_keys[i].about.default_value, err)) {
+            config_free(config);
+            return NULL;
+        }
+        config->state->given[i] = false;
+    }
+    return config;
+}
+
+Config *config_copy(const Config *config, Error *err) {
+    Config *copy = config_from(config, err);
+    for (int i = 0; copy && i < config_key_count; i++) {
+        if (!field_adopt(copy, &config_keys[i], err)) {
+            config_free(copy);
+            return NULL;
+        }
+        copy->state->given[i] = config->state->given[i];
+    }
+    return copy;
+}
+
+void config_free(Config *config) {
+    if (!config) return;
+    pool_free(&config->state->pool);
+    memory_free(config->state);
+    memory_free(config);
+}
+
+bool config_set(Config *config, const char *key, const char *value, Error *err) {
+    const Key *found = key_require(key, err);
+    return found && field_set(config, found, value, err);
+}
+
+bool config_is_set(const Config *config, const char *key) {
+    const Key *found = key_find(key);
+    assert(found);
+    return config->state->given[found - config_keys];
+}
+
+bool config_list(const Config *config, Strings *names, Strings *values, Error *err) {
+    Buffer value = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < config_key_count; i++) {
+        value.count = 0;
+        ok = field_append(config, &config_keys[i], false, &value, err) &&
+             strings_push(names, config_keys[i].about.name, err) && strings_push(values, value.items, err);
+    }
+    memory_free(value.items);
+    return ok;
+}
+
+bool config_to_yaml(const Config *config, Buffer *yaml, Error *err) {
+    bool ok = buffer_append(yaml, "", 0, err);
+    for (int i = 0; ok && i < config_key_count; i++)
+        if (config->state->given[i])
+            ok = buffer_format(yaml, err, "%s: ", config_keys[i].about.name) &&
+                 field_append(config, &config_keys[i], true, yaml, err) && buffer_format(yaml, err, "\n");
+    return ok;
+}

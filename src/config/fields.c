@@ -1,0 +1,170 @@
+#include "config/fields.h"
+
+#include "config/scalars.h"
+#include "config/yaml_text.h"
+
+#include <string.h>
+
+typedef union Value {
+    int64_t whole;
+    double real;
+    bool flag;
+    const char *text;
+    Ints ints;
+    Strings texts;
+} Value;
+
+static size_t field_size(const Key *key) {
+    static const size_t sizes[] = {
+        [REEL_KEY_INT] = sizeof(int64_t), [REEL_KEY_REAL] = sizeof(double),   [REEL_KEY_BOOL] = sizeof(bool),
+        [REEL_KEY_TEXT] = sizeof(char *), [REEL_KEY_CHOICE] = sizeof(char *), [REEL_KEY_BYTES] = sizeof(int64_t),
+        [REEL_KEY_INTS] = sizeof(Ints),   [REEL_KEY_TEXTS] = sizeof(Strings)};
+    return sizes[key->about.type];
+}
+
+static Value value_of(const Config *config, const Key *key) {
+    Value value = {.ints = {0}};
+    memcpy(&value, (const char *)config + key->offset, field_size(key));
+    return value;
+}
+
+static bool copy_to_pool(Pool *pool, ReelKeyType type, Value *value, Error *err) {
+    if (type == REEL_KEY_TEXT || type == REEL_KEY_CHOICE) {
+        value->text = pool_format(pool, err, "%s", value->text);
+        return value->text != NULL;
+    }
+    if (type == REEL_KEY_INTS) {
+        Ints from = value->ints;
+        value->ints = (Ints){pool_new(pool, from.count * (int64_t)sizeof(int64_t), err), from.count};
+        if (!value->ints.items) return false;
+        for (int64_t i = 0; i < from.count; i++) value->ints.items[i] = from.items[i];
+    }
+    if (type == REEL_KEY_TEXTS) {
+        Strings from = value->texts;
+        value->texts = (Strings){pool_new(pool, from.count * (int64_t)sizeof(char *), err), from.count};
+        if (!value->texts.items) return false;
+        for (int64_t i = 0; i < from.count; i++) {
+            value->texts.items[i] = pool_format(pool, err, "%s", from.items[i]);
+            if (!value->texts.items[i]) return false;
+        }
+    }
+    return true;
+}
+
+static bool store(Config *config, const Key *key, Value value, Error *err) {
+    if (!copy_to_pool(&config->state->pool, key->about.type, &value, err)) return false;
+    memcpy((char *)config + key->offset, &value, field_size(key));
+    return true;
+}
+
+static bool give(Config *config, const Key *key, Value value, Error *err) {
+    if (!store(config, key, value, err)) return false;
+    config->state->given[key - config_keys] = true;
+    return true;
+}
+
+bool field_adopt(Config *config, const Key *key, Error *err) { return store(config, key, value_of(config, key), err); }
+
+bool field_set_items(Config *config, const Key *key, const Strings *items, Error *err) {
+    assert(field_is_list(key));
+    if (items->count > MAX_LIST_ITEMS) {
+        fail(err, REEL_BAD_INPUT, "%s has more than the limit of %d items", key->about.name, MAX_LIST_ITEMS);
+        return advise(err, "shorten the list");
+    }
+    if (key->about.type == REEL_KEY_TEXTS) return give(config, key, (Value){.texts = *items}, err);
+    Ints ints = {NEW(int64_t, items->count, err), items->count};
+    bool ok = ints.items != NULL;
+    for (int64_t i = 0; ok && i < ints.count; i++) ok = parse_int(&key->about, items->items[i], &ints.items[i], err);
+    ok = ok && give(config, key, (Value){.ints = ints}, err);
+    memory_free(ints.items);
+    return ok;
+}
+
+/* Separators inside brackets do not count, so a regular expression such as blocks.\d{1,2} stays whole. */
+static bool split(const char *text, const char *separators, bool brackets_bind, Strings *items, Error *err) {
+    while (*(text += strspn(text, ", "))) {
+        int length = 0;
+        for (int depth = 0; text[length] && (depth > 0 || !strchr(separators, text[length])); length++)
+            if (brackets_bind) depth += !!strchr("([{", text[length]) - !!strchr(")]}", text[length]);
+        const char *next = text + MAX(length, 1);
+        while (length && text[length - 1] == ' ') length--;
+        char *item = text_format(err, "%.*s", length, text);
+        bool ok = item && (!length || strings_push(items, item, err));
+        memory_free(item);
+        if (!ok) return false;
+        text = next;
+    }
+    return true;
+}
+
+static bool read_bracketed(const char *text, Strings *items, Error *err) {
+    yaml_document_t document;
+    if (!yaml_text_parse(text, &document, err)) return false;
+    const yaml_node_t *root = yaml_document_get_root_node(&document);
+    bool ok = root->type == YAML_SEQUENCE_NODE ? yaml_text_items(&document, root, items, err)
+                                               : fail(err, REEL_BAD_INPUT, "not a list");
+    yaml_document_delete(&document);
+    return ok;
+}
+
+static bool read_items(const Key *key, const char *text, Strings *items, Error *err) {
+    if (key->about.type == REEL_KEY_INTS) return split(text, ", \t\n[]()", false, items, err);
+    if (*text == '[' && text_ends_with(text, "]")) {
+        /* What is no YAML list may be a regular expression. */
+        Error attempt;
+        if (read_bracketed(text, items, &attempt)) return true;
+        strings_free(items);
+        if (attempt.status != REEL_BAD_INPUT) return fail(err, attempt.status, "%s", attempt.cause);
+    }
+    return split(text, ",", true, items, err);
+}
+
+bool field_set(Config *config, const Key *key, const char *text, Error *err) {
+    const ReelKey *about = &key->about;
+    Value value = {.text = text};
+    ShortText choice;
+    bool ok = true;
+    switch (about->type) {
+    case REEL_KEY_INT: ok = parse_int(about, text, &value.whole, err); break;
+    case REEL_KEY_REAL: ok = parse_real(about, text, &value.real, err); break;
+    case REEL_KEY_BOOL: ok = parse_bool(about, text, &value.flag, err); break;
+    case REEL_KEY_BYTES: ok = parse_bytes(about, text, &value.whole, err); break;
+    case REEL_KEY_TEXT: break;
+    case REEL_KEY_CHOICE:
+        ok = parse_choice(about, text, &choice, err);
+        value.text = choice.s;
+        break;
+    case REEL_KEY_INTS:
+    case REEL_KEY_TEXTS: {
+        Strings items = {0};
+        ok = read_items(key, text, &items, err) && field_set_items(config, key, &items, err);
+        strings_free(&items);
+        return ok;
+    }
+    }
+    return ok && give(config, key, value, err);
+}
+
+static bool append_list(const Key *key, Value value, Buffer *text, Error *err) {
+    bool of_ints = key->about.type == REEL_KEY_INTS;
+    bool ok = buffer_format(text, err, "[");
+    for (int64_t i = 0; ok && i < (of_ints ? value.ints.count : value.texts.count); i++)
+        ok = buffer_format(text, err, "%s", i ? ", " : "") &&
+             (of_ints ? buffer_format(text, err, "%" PRId64, value.ints.items[i])
+                      : yaml_text_quote(text, value.texts.items[i], err));
+    return ok && buffer_format(text, err, "]");
+}
+
+bool field_append(const Config *config, const Key *key, bool as_yaml, Buffer *text, Error *err) {
+    Value value = value_of(config, key);
+    switch (key->about.type) {
+    case REEL_KEY_INT:
+    case REEL_KEY_BYTES: return buffer_format(text, err, "%" PRId64, value.whole);
+    case REEL_KEY_REAL: return buffer_format(text, err, "%s", real_text(value.real).s);
+    case REEL_KEY_BOOL: return buffer_format(text, err, "%s", value.flag ? "true" : "false");
+    case REEL_KEY_TEXT:
+    case REEL_KEY_CHOICE:
+        return as_yaml ? yaml_text_quote(text, value.text, err) : buffer_format(text, err, "%s", value.text);
+    default: return append_list(key, value, text, err);
+    }
+}

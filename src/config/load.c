@@ -1,0 +1,121 @@
+/* Reading a config from a YAML file. */
+#include "config/fields.h"
+#include "config/yaml_text.h"
+#include "formats/plain_text.h"
+
+typedef struct Loader {
+    Config *config;
+    const char *path;
+    const Observer *observer;
+    yaml_document_t document;
+    size_t *line_of_key; /* where the file last gave each key, or 0 */
+    int visits;
+    Error *err;
+} Loader;
+
+/* Where a map stands: `prefix` is "" or ends in a dot. A merged map only supplies defaults. */
+typedef struct Place {
+    ShortText prefix;
+    int depth;
+    bool merged;
+} Place;
+
+static size_t line_of(const yaml_node_t *node) { return node->start_mark.line + 1; }
+static bool fail_at(Loader *loader, const yaml_node_t *node) {
+    return fail_within(loader->err, "line %zu", line_of(node));
+}
+static yaml_node_t *node_at(Loader *loader, int id) { return yaml_document_get_node(&loader->document, id); }
+
+static bool load_value(Loader *loader, const Key *key, const yaml_node_t *value) {
+    Error *err = loader->err;
+    if (value->type == YAML_SCALAR_NODE) return field_set(loader->config, key, yaml_text_of(value), err);
+    if (value->type == YAML_MAPPING_NODE || !field_is_list(key)) {
+        fail(err, REEL_BAD_INPUT, "%s cannot be a %s", key->about.name,
+             value->type == YAML_MAPPING_NODE ? "map" : "list");
+        return advise(err, "check the indentation below it, and quote a text that starts with `[`, `{` or `- `");
+    }
+    Strings items = {0};
+    bool ok = (yaml_text_items(&loader->document, value, &items, err) || fail_within(err, "%s", key->about.name)) &&
+              field_set_items(loader->config, key, &items, err);
+    strings_free(&items);
+    return ok;
+}
+
+static void note_repeat(Loader *loader, const Key *key, size_t line) {
+    size_t *earlier = &loader->line_of_key[key - config_keys];
+    if (*earlier)
+        tell(loader->observer, REEL_WARNING, "%s gives %s on lines %zu and %zu; the later one holds", loader->path,
+             key->about.name, *earlier, line);
+    *earlier = line;
+}
+
+static bool load_map(Loader *loader, const yaml_node_t *map, Place place);
+
+static bool load_pair(Loader *loader, const yaml_node_t *label, const yaml_node_t *value, Place place) {
+    ShortText name = short_text("%s%s", place.prefix.s, yaml_text_of(label));
+    bool is_null = yaml_text_is_null(value);
+    if (value->type == YAML_MAPPING_NODE && (key_heads_map(name.s) || !key_find(name.s)))
+        return load_map(loader, value, (Place){short_text("%s.", name.s), place.depth + 1, place.merged});
+    if (is_null && key_heads_map(name.s)) return true;
+    const Key *key = key_require(name.s, loader->err);
+    if (!key) return fail_at(loader, label);
+    if (is_null) return true;
+    if (!place.merged) note_repeat(loader, key, line_of(label));
+    return load_value(loader, key, value) || fail_at(loader, label);
+}
+
+/* `<<: *defaults`, or a list of such maps, in which the first wins. */
+static bool load_merged(Loader *loader, const yaml_node_t *value, Place place) {
+    place = (Place){place.prefix, place.depth + 1, true};
+    if (value->type != YAML_SEQUENCE_NODE) return load_map(loader, value, place);
+    for (const int *id = value->data.sequence.items.top; id > value->data.sequence.items.start; id--)
+        if (!load_map(loader, node_at(loader, id[-1]), place)) return false;
+    return true;
+}
+
+static bool load_pairs(Loader *loader, const yaml_node_t *map, Place place, bool merges) {
+    for (const yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *label = node_at(loader, pair->key), *value = node_at(loader, pair->value);
+        loader->visits++;
+        if (label->type != YAML_SCALAR_NODE) {
+            fail(loader->err, REEL_BAD_INPUT, "a key must be a name, not a list or a map");
+            return advise(loader->err, "quote a text that starts with `{{`") || fail_at(loader, label);
+        }
+        if (text_equal(yaml_text_of(label), "<<") != merges) continue;
+        if (!(merges ? load_merged(loader, value, place) : load_pair(loader, label, value, place))) return false;
+    }
+    return true;
+}
+
+static bool load_map(Loader *loader, const yaml_node_t *map, Place place) {
+    if (map->type != YAML_MAPPING_NODE) {
+        fail(loader->err, REEL_BAD_INPUT, "expected keys with their values");
+        return advise(loader->err, "write one `key: value` on each line, with a space after the colon") ||
+               fail_at(loader, map);
+    }
+    /* Aliases can make a small file endless. */
+    if (place.depth > YAML_MAX_DEPTH || ++loader->visits > 2 * YAML_MAX_NODES) {
+        fail(loader->err, REEL_BAD_INPUT, "aliases repeat past the limits of %d levels and %d values", YAML_MAX_DEPTH,
+             YAML_MAX_NODES);
+        return advise(loader->err, "write the values out") || fail_at(loader, map);
+    }
+    return load_pairs(loader, map, place, true) && load_pairs(loader, map, place, false);
+}
+
+static bool load_text(Loader *loader, const char *text) {
+    if (!yaml_text_parse(text, &loader->document, loader->err)) return false;
+    const yaml_node_t *root = yaml_document_get_root_node(&loader->document);
+    bool ok = !root || yaml_text_is_null(root) || load_map(loader, root, (Place){.depth = 1});
+    yaml_document_delete(&loader->document);
+    return ok;
+}
+
+bool config_load(Config *config, const char *path, const Observer *observer, Error *err) {
+    Loader loader = {config, path, observer, .line_of_key = NEW(size_t, config_key_count, err), .err = err};
+    Buffer text = {0};
+    bool ok = loader.line_of_key && plain_text_read(path, YAML_MAX_BYTES, &text, observer, err) &&
+              (load_text(&loader, text.items) || fail_within(err, "%s", path));
+    memory_free(text.items);
+    memory_free(loader.line_of_key);
+    return ok;
+}
