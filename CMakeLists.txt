@@ -19,7 +19,8 @@ option(REEL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 # Contraction is off so that results do not hang on what the compiler fuses; kernels turn it on for themselves.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wno-missing-field-initializers
-                    -ffp-contract=off -fno-math-errno)
+                    -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 add_compile_definitions(_GNU_SOURCE REEL_VERSION="${PROJECT_VERSION}")
 if(REEL_WERROR)
   add_compile_options(-Werror)
@@ -38,21 +39,29 @@ add_library(reel_objects OBJECT ${sources})
 target_link_libraries(reel_objects PUBLIC reel_dependencies)
 set(objects $<TARGET_OBJECTS:reel_objects> ${kernel_objects})
 
-add_library(reel SHARED ${objects})
-target_include_directories(reel PUBLIC include)
-target_link_libraries(reel PRIVATE reel_dependencies)
-set_target_properties(reel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# The command table lists the commands whose files are there.
+foreach(source ${sources})
+  if(source MATCHES "/src/commands/([a-z]+)\\.c$")
+    set_property(SOURCE src/commands/table.c APPEND PROPERTY COMPILE_DEFINITIONS HAS_${CMAKE_MATCH_1})
+  endif()
+endforeach()
 
+include(cmake/libraries.cmake)
+
+# The program links the static library, so it is one file, and it can reach only the public API.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources)
-  add_executable(reel_cli ${cli_sources})
-  target_link_libraries(reel_cli PRIVATE reel m)
-  set_target_properties(reel_cli PROPERTIES OUTPUT_NAME reel)
-endif()
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(cli_parts STATIC ${cli_sources})
+target_include_directories(cli_parts PUBLIC include)
+add_executable(reel_cli cli/main.c)
+target_link_libraries(reel_cli PRIVATE cli_parts reel_static)
+set_target_properties(reel_cli PROPERTIES OUTPUT_NAME reel)
+
+include(cmake/install.cmake)
 
 if(REEL_TESTS)
   # Tests reach the inner functions, which the shared library hides.
-  add_library(reel_internal STATIC ${objects})
+  add_library(reel_internal STATIC EXCLUDE_FROM_ALL ${objects})
   target_link_libraries(reel_internal PUBLIC reel_dependencies)
   enable_testing()
   add_subdirectory(tests)

@@ -1,6 +1,7 @@
 # Compiles the vector kernels once for each instruction set; the library picks one at run time.
 file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/*.c)
 set(kernel_objects)
+set(kernel_targets)
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${kernel_sources})
@@ -8,6 +9,7 @@ function(add_kernels isa)
   target_compile_definitions(kernels_${isa} PRIVATE ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE -ffp-contract=fast ${ARGN})
   set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
+  set(kernel_targets ${kernel_targets} kernels_${isa} PARENT_SCOPE)
 endfunction()
 
 if(kernel_sources)

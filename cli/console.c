@@ -1,0 +1,51 @@
+#include "console.h"
+
+#include "signals.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+/* 0 where a line cannot be redrawn. */
+static int terminal_columns(void) {
+    const char *kind = getenv("TERM");
+    struct winsize size;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || (kind && strcmp(kind, "dumb") == 0)) return 0;
+    return size.ws_col ? size.ws_col : 80;
+}
+
+static void on_message(void *user, ReelMessageKind kind, const char *text) {
+    Console *console = user;
+    FILE *out = kind == REEL_RESULT ? stdout : stderr;
+    bool has_line_end = *text && text[strlen(text) - 1] == '\n';
+    progress_hide(&console->progress);
+    fprintf(out, "%s%s%s", kind == REEL_WARNING ? "warning: " : "", text, has_line_end ? "" : "\n");
+    fflush(out);
+    progress_show(&console->progress);
+}
+
+static void on_progress(void *user, const char *task, int64_t done, int64_t total, const char *detail) {
+    Console *console = user;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (console->progress.columns) console->progress.columns = terminal_columns();
+    progress_update(&console->progress, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec, task, done, total,
+                    detail ? detail : "");
+}
+
+static bool should_stop(void *user) {
+    Console *console = user;
+    if (!signals_received()) return false;
+    if (!console->announced_stop) on_message(console, REEL_INFO, "stopping; a second signal ends at once");
+    console->announced_stop = true;
+    return true;
+}
+
+ReelObserver console_open(Console *console) {
+    *console = (Console){.progress = {stderr, terminal_columns()}};
+    return (ReelObserver){console, on_message, on_progress, should_stop};
+}
+
+void console_close(Console *console) { progress_hide(&console->progress); }

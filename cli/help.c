@@ -1,0 +1,116 @@
+#include "help.h"
+
+#include <string.h>
+
+enum { PAGE_WIDTH = 100, KEY_INDENT = 6 };
+
+typedef struct Phrase {
+    char s[512];
+} Phrase;
+
+static void print_wrapped(FILE *out, int indent, const char *text) {
+    int column = 0;
+    while (*(text += strspn(text, " "))) {
+        int length = (int)strcspn(text, " ");
+        if (column && column + 1 + length > PAGE_WIDTH) {
+            fputc('\n', out);
+            column = 0;
+        }
+        column += fprintf(out, "%*s%.*s", column ? 1 : indent, "", length, text);
+        text += length;
+    }
+    fputc('\n', out);
+}
+
+static Phrase with_commas(const char *words) {
+    Phrase phrase = {{0}};
+    for (size_t length = 0; *words && length + 2 < sizeof phrase.s; words++) {
+        if (*words == ' ') phrase.s[length++] = ',';
+        phrase.s[length++] = *words;
+    }
+    return phrase;
+}
+
+static Phrase allowed_values(const ReelKey *key) {
+    static const char *const kinds[] = {
+        [REEL_KEY_INT] = "integer",        [REEL_KEY_REAL] = "number", [REEL_KEY_BOOL] = "true, false",
+        [REEL_KEY_TEXT] = "text",          [REEL_KEY_BYTES] = "size",  [REEL_KEY_INTS] = "list of integers",
+        [REEL_KEY_TEXTS] = "list of texts"};
+    if (key->type == REEL_KEY_CHOICE) return with_commas(key->choices);
+    Phrase phrase;
+    if (key->type != REEL_KEY_INT && key->type != REEL_KEY_REAL && key->type != REEL_KEY_INTS)
+        snprintf(phrase.s, sizeof phrase.s, "%s", kinds[key->type]);
+    else if (key->high >= INT32_MAX)
+        snprintf(phrase.s, sizeof phrase.s, "%s from %.10g", kinds[key->type], key->low);
+    else
+        snprintf(phrase.s, sizeof phrase.s, "%s, %.10g to %.10g", kinds[key->type], key->low, key->high);
+    return phrase;
+}
+
+void help_overview(FILE *out) {
+    fputs("reel trains and fine-tunes video diffusion models.\n\n"
+          "Usage: reel COMMAND [CONFIG.yaml] [key=value | --key value ...]\n\n"
+          "Commands:\n",
+          out);
+    for (int i = 0; reel_command_at(i); i++)
+        fprintf(out, "  %-11s %s\n", reel_command_at(i)->name, reel_command_at(i)->summary);
+    fputs("\n"
+          "  reel COMMAND --help   a command's keys\n"
+          "  reel help keys        every key, as Markdown\n"
+          "  reel --version        the version, and the optional parts in this build\n\n"
+          "Exit status: 0 done; 1 the run failed; 2 bad usage, configuration or input; 128+N stopped by signal N.\n",
+          out);
+}
+
+void help_command(FILE *out, const ReelCommand *command) {
+    fprintf(out, "Usage: reel %s [CONFIG.yaml] [key=value | --key value ...]\n\n%s.\n", command->name,
+            command->summary);
+    print_wrapped(out, 0, command->details);
+    fprintf(out, "\nExample:\n  reel %s %s\n\nKeys, with their defaults:\n", command->name, command->example);
+    for (int i = 0; reel_key_at(i); i++) {
+        const ReelKey *key = reel_key_at(i);
+        if (!reel_command_uses(command, key)) continue;
+        fprintf(out, "  %s=%s  (%s", key->name, key->default_value, allowed_values(key).s);
+        if (*key->aliases) fprintf(out, "; also %s", with_commas(key->aliases).s);
+        fputs(")\n", out);
+        print_wrapped(out, KEY_INDENT, key->help);
+    }
+}
+
+static void print_commands_using(FILE *out, const ReelKey *key) {
+    int users = 0, count = 0;
+    for (; reel_command_at(count); count++) users += reel_command_uses(reel_command_at(count), key);
+    if (users == count) {
+        fputs("all", out);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        if (reel_command_uses(reel_command_at(i), key))
+            fprintf(out, "%s%s", reel_command_at(i)->name, --users ? ", " : "");
+}
+
+static void print_cell(FILE *out, const char *text) {
+    for (; *text; text++) fprintf(out, "%s%c", strchr("|*<", *text) ? "\\" : "", *text);
+}
+
+void help_keys(FILE *out) {
+    fputs("# Keys\n\n"
+          "`reel help keys` prints this page, and `make docs` rewrites it from the table in `src/config/keys/`.\n"
+          "[Commands](commands.md) says how to give keys and write their values.\n\n"
+          "| key | default | values | meaning | commands |\n|---|---|---|---|---|\n",
+          out);
+    for (int i = 0; reel_key_at(i); i++) {
+        const ReelKey *key = reel_key_at(i);
+        const char *tick = *key->default_value ? "`" : "";
+        fprintf(out, "| `%s` | %s%s%s | %s | ", key->name, tick, key->default_value, tick, allowed_values(key).s);
+        print_cell(out, key->help);
+        if (*key->aliases) fprintf(out, " Also: `%s`.", with_commas(key->aliases).s);
+        fputs(" | ", out);
+        print_commands_using(out, key);
+        fputs(" |\n", out);
+    }
+}
+
+void help_version(FILE *out) {
+    fprintf(out, "reel %s\nfeatures: %s\n", reel_version(), *reel_features() ? reel_features() : "none");
+}

@@ -1,0 +1,12 @@
+/* Help texts, made from the library's tables. */
+#pragma once
+
+#include "reel/reel.h"
+
+#include <stdio.h>
+
+void help_overview(FILE *out);
+void help_command(FILE *out, const ReelCommand *command);
+/* Every key, as the Markdown page docs/keys.md. */
+void help_keys(FILE *out);
+void help_version(FILE *out);

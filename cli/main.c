@@ -1,0 +1,69 @@
+/* reel COMMAND [CONFIG.yaml] [key=value | --key value ...] */
+#include "arguments.h"
+#include "console.h"
+#include "help.h"
+#include "signals.h"
+
+#include <string.h>
+
+static bool is(const char *word, const char *name) { return strcmp(word, name) == 0; }
+static bool is_help(const char *word) { return is(word, "help") || is(word, "--help") || is(word, "-h"); }
+
+static int report(const ReelError *error) {
+    bool stopped = error->status == REEL_STOPPED;
+    fprintf(stderr, "%s%s\n", stopped ? "" : "error: ", error->cause);
+    if (*error->remedy) fprintf(stderr, "  %s\n", error->remedy);
+    return stopped ? 128 + signals_received() : (int)error->status;
+}
+
+static int show_help(const char *topic) {
+    if (!topic || is_help(topic)) {
+        help_overview(stdout);
+    } else if (is(topic, "keys")) {
+        help_keys(stdout);
+    } else {
+        ReelError error;
+        const ReelCommand *command = reel_command_find(topic, &error);
+        if (!command) return report(&error);
+        help_command(stdout, command);
+    }
+    return 0;
+}
+
+static int run_command(const char *name, char *const *words) {
+    ReelError error;
+    ReelConfig *config = reel_command_find(name, &error) ? reel_config_new(&error) : NULL;
+    if (!config) return report(&error);
+    Console console;
+    ReelObserver observer = console_open(&console);
+    ReelStatus status = arguments_apply(config, words, &observer, &error);
+    if (status == REEL_OK) {
+        signals_watch();
+        status = reel_run(name, config, &observer, &error);
+    }
+    console_close(&console);
+    reel_config_free(config);
+    return status == REEL_OK ? 0 : report(&error);
+}
+
+static int dispatch(char *const *words) {
+    const char *first = words[0];
+    if (is_help(first)) return show_help(words[1]);
+    if (is(first, "version") || is(first, "--version")) {
+        help_version(stdout);
+        return 0;
+    }
+    return arguments_ask_for_help(words + 1) ? show_help(first) : run_command(first, words + 1);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        help_overview(stderr);
+        return REEL_BAD_INPUT;
+    }
+    int code = dispatch(argv + 1);
+    if (code == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        return report(&(ReelError){REEL_FAILED, "cannot write the result to standard output",
+                                   "check the disk or the program that it goes to"});
+    return code;
+}

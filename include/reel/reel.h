@@ -1,0 +1,79 @@
+/* reel's public interface: fill a config, then run a command on it.
+ *
+ * Later versions only add to it: functions, enum values, commands, keys, and fields at the end of ReelCommand and
+ * ReelKey. Texts are UTF-8. Wherever a ReelError is taken, it may be NULL. */
+#ifndef REEL_REEL_H
+#define REEL_REEL_H
+
+#include "reel/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Such as "0.1.0". */
+REEL_API const char *reel_version(void);
+/* The optional parts in this build, separated by spaces, such as "media onednn". */
+REEL_API const char *reel_features(void);
+
+typedef struct ReelConfig ReelConfig;
+
+/* Every key has its default. Returns NULL when memory runs out. */
+REEL_API ReelConfig *reel_config_new(ReelError *error);
+/* Accepts NULL. */
+REEL_API void reel_config_free(ReelConfig *config);
+/* Sets a key, by its name or an alias, from text as typed on a command line. A failure changes nothing. */
+REEL_API ReelStatus reel_config_set(ReelConfig *config, const char *key, const char *value, ReelError *error);
+/* Sets the keys that a YAML file gives. After a failure, those above the faulty line are set. */
+REEL_API ReelStatus reel_config_load(ReelConfig *config, const char *path, const ReelObserver *observer,
+                                     ReelError *error);
+
+/* Runs a command, such as "train", to its end. `observer` may be NULL. The calling thread, and so the observer, is in
+ * the "C" locale meanwhile. */
+REEL_API ReelStatus reel_run(const char *command, const ReelConfig *config, const ReelObserver *observer,
+                             ReelError *error);
+
+/* The rest describes commands and keys, for help texts. The library owns the descriptions, which never change. */
+
+typedef struct ReelCommand {
+    const char *name;
+    const char *summary; /* one line */
+    const char *details;
+    const char *example; /* what follows the command's name */
+} ReelCommand;
+
+typedef enum ReelKeyType {
+    REEL_KEY_INT,
+    REEL_KEY_REAL,
+    REEL_KEY_BOOL,
+    REEL_KEY_TEXT,
+    REEL_KEY_CHOICE,
+    REEL_KEY_BYTES,
+    REEL_KEY_INTS,
+    REEL_KEY_TEXTS
+} ReelKeyType;
+
+typedef struct ReelKey {
+    const char *name;
+    ReelKeyType type;
+    const char *default_value; /* as it would be typed */
+    const char *aliases;       /* separated by spaces */
+    const char *help;
+    const char *choices; /* separated by spaces; "" unless the type is REEL_KEY_CHOICE */
+    double low, high;    /* the range of a number, or of each in a list */
+} ReelKey;
+
+/* Both count from 0, and return NULL past the end. */
+REEL_API const ReelCommand *reel_command_at(int index);
+REEL_API const ReelKey *reel_key_at(int index);
+/* Both return NULL for an unknown name, and the error then suggests the nearest known one. */
+REEL_API const ReelCommand *reel_command_find(const char *name, ReelError *error);
+REEL_API const ReelKey *reel_key_find(const char *name, ReelError *error);
+/* Every command accepts every key; this tells whether it has a use for it. */
+REEL_API bool reel_command_uses(const ReelCommand *command, const ReelKey *key);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,15 @@
+/* Each command is a file NAME.c here and a row in table.c. Results go to the observer as REEL_RESULT. */
+#pragma once
+
+#include "config/config.h"
+
+bool command_train(const Config *config, const Observer *observer, Error *err);
+bool command_prepare(const Config *config, const Observer *observer, Error *err);
+bool command_generate(const Config *config, const Observer *observer, Error *err);
+bool command_encode(const Config *config, const Observer *observer, Error *err);
+bool command_decode(const Config *config, const Observer *observer, Error *err);
+bool command_replay(const Config *config, const Observer *observer, Error *err);
+bool command_plan(const Config *config, const Observer *observer, Error *err);
+bool command_bench(const Config *config, const Observer *observer, Error *err);
+bool command_selfcheck(const Config *config, const Observer *observer, Error *err);
+bool command_demo(const Config *config, const Observer *observer, Error *err);

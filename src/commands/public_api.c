@@ -1,0 +1,99 @@
+/* include/reel/reel.h, on top of the inner functions. */
+#include "commands/table.h"
+#include "config/keys.h"
+
+#include <locale.h>
+
+const char *reel_version(void) { return REEL_VERSION; }
+
+const char *reel_features(void) {
+    static const char features[] = ""
+#ifdef REEL_WITH_MEDIA
+                                   " media"
+#endif
+#ifdef REEL_WITH_ONEDNN
+                                   " onednn"
+#endif
+        ;
+    return *features ? &features[1] : features;
+}
+
+/* A call from outside. The host's locale may have a decimal comma, which must reach no number that we read or write. */
+typedef struct Call {
+    Error error;
+    locale_t plain, host;
+} Call;
+
+static Call call_begin(void) {
+    Call call = {.plain = newlocale(LC_ALL_MASK, "C", (locale_t)0)};
+    if (call.plain) call.host = uselocale(call.plain);
+    return call;
+}
+
+static ReelStatus call_end(Call *call, bool ok, ReelError *error) {
+    if (call->plain) {
+        uselocale(call->host);
+        freelocale(call->plain);
+    }
+    assert(ok || call->error.status != REEL_OK);
+    if (error) *error = ok ? (Error){REEL_OK} : call->error;
+    return ok ? REEL_OK : call->error.status;
+}
+
+static bool is_given(const void *argument, const char *name, Call *call) {
+    return argument || fail(&call->error, REEL_BAD_INPUT, "the argument `%s` is NULL", name);
+}
+
+ReelConfig *reel_config_new(ReelError *error) {
+    Call call = call_begin();
+    Config *config = config_new(&call.error);
+    call_end(&call, config != NULL, error);
+    return config;
+}
+
+void reel_config_free(ReelConfig *config) { config_free(config); }
+
+ReelStatus reel_config_set(ReelConfig *config, const char *key, const char *value, ReelError *error) {
+    Call call = call_begin();
+    bool ok = is_given(config, "config", &call) && is_given(key, "key", &call) && is_given(value, "value", &call) &&
+              config_set(config, key, value, &call.error);
+    return call_end(&call, ok, error);
+}
+
+ReelStatus reel_config_load(ReelConfig *config, const char *path, const ReelObserver *observer, ReelError *error) {
+    Call call = call_begin();
+    bool ok = is_given(config, "config", &call) && is_given(path, "path", &call) &&
+              config_load(config, path, observer, &call.error);
+    return call_end(&call, ok, error);
+}
+
+ReelStatus reel_run(const char *command, const ReelConfig *config, const ReelObserver *observer, ReelError *error) {
+    Call call = call_begin();
+    const Command *found = is_given(command, "command", &call) ? command_require(command, &call.error) : NULL;
+    bool ok = found && is_given(config, "config", &call) && found->run(config, observer, &call.error);
+    return call_end(&call, ok, error);
+}
+
+const ReelCommand *reel_command_at(int index) { return (const ReelCommand *)command_at(index); }
+
+const ReelKey *reel_key_at(int index) {
+    return index >= 0 && index < config_key_count ? &config_keys[index].about : NULL;
+}
+
+const ReelCommand *reel_command_find(const char *name, ReelError *error) {
+    Call call = call_begin();
+    const Command *command = is_given(name, "name", &call) ? command_require(name, &call.error) : NULL;
+    call_end(&call, command != NULL, error);
+    return (const ReelCommand *)command;
+}
+
+const ReelKey *reel_key_find(const char *name, ReelError *error) {
+    Call call = call_begin();
+    const Key *key = is_given(name, "name", &call) ? key_require(name, &call.error) : NULL;
+    call_end(&call, key != NULL, error);
+    return (const ReelKey *)key;
+}
+
+bool reel_command_uses(const ReelCommand *command, const ReelKey *key) {
+    return command && key && (((const Command *)command)->flag & ((const Key *)key)->commands);
+}
