@@ -1,0 +1,64 @@
+# Short names for CMake's presets and the checks. docs/building.md describes each target.
+PRESET ?= release
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+VENV := build-venv
+PYTHON ?= $(VENV)/bin/python
+BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
+SOURCES = $(shell find $(wildcard include src cli tests bench examples) -name '*.[ch]')
+export CMAKE_GENERATOR ?= Ninja
+
+.NOTPARALLEL:
+.PHONY: all configure test demo interop lint lint-c lint-python lint-docs docs python install clean
+
+all: configure
+	cmake --build --preset $(PRESET) -j $(JOBS)
+
+configure:
+	@tools/install-packages.sh build $(if $(filter test lint lint-c,$(MAKECMDGOALS)),test)
+	cmake --preset $(PRESET) --log-level=NOTICE $(CMAKE_FLAGS)
+
+test: all
+	cmake --build --preset $(PRESET) -j $(JOBS) --target tests
+	ctest --preset $(PRESET) -j $(JOBS)
+
+demo: all
+	$(BUILD)/reel demo
+
+interop: all python
+	REEL=$(CURDIR)/$(BUILD)/reel $(PYTHON) -m pytest tests/interop
+
+lint: lint-c lint-python lint-docs
+
+lint-c: configure
+	@tools/install-packages.sh lint
+	tools/check-folder-order.sh
+	@echo clang-format; clang-format --dry-run -Werror $(SOURCES)
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(SOURCES)) | \
+		xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+
+lint-python: python
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+lint-docs: all
+	@$(BUILD)/reel help keys | diff -u docs/keys.md - || { echo 'docs/keys.md is stale: run make docs'; exit 1; }
+
+docs: all
+	$(BUILD)/reel help keys > docs/keys.md
+
+# With PYTHON=..., that interpreter is used as it is.
+python: $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/installed)
+
+$(VENV)/installed: tools/requirements.txt
+	@tools/install-packages.sh python
+	python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --no-compile -r $<
+	touch $@
+
+install: all
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+
+clean:
+	rm -rf build build-sanitize build-minimal
