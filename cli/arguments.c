@@ -7,6 +7,8 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
+enum { NAME_BYTES = 128 };
+
 /* In the order in which they are applied. */
 typedef enum ArgumentKind { ARGUMENT_STRAY, ARGUMENT_FILE, ARGUMENT_KEY, ARGUMENT_HELP } ArgumentKind;
 
@@ -14,7 +16,7 @@ typedef enum ArgumentKind { ARGUMENT_STRAY, ARGUMENT_FILE, ARGUMENT_KEY, ARGUMEN
 typedef struct Argument {
     ArgumentKind kind;
     int word_count;
-    char key[128];
+    char key[NAME_BYTES];
     const char *value; /* the first word of the value, or NULL if it is missing */
 } Argument;
 
@@ -35,6 +37,14 @@ static bool is_bare_value(const char *word) {
     return word && *word != '-' && !is_assignment(word) && !is_yaml_name(word);
 }
 
+/* A text may start with dashes, so only a known name shows that the value before it was left out. */
+static bool is_known_option(const char *word) {
+    if (!is_option(word)) return false;
+    char name[NAME_BYTES];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    return strcmp(name, "help") == 0 || reel_key_find(name, NULL);
+}
+
 /* After `--key`: a switch may stand alone, and a list may go on for several words. */
 static void take_value(Argument *argument, char *const *words) {
     const ReelKey *key = reel_key_find(argument->key, NULL);
@@ -42,9 +52,10 @@ static void take_value(Argument *argument, char *const *words) {
         argument->value = "true";
         return;
     }
-    if (!words[1] || (is_option(words[1]) && reel_key_find(words[1] + 2, NULL))) return;
+    if (!words[1] || is_known_option(words[1])) return;
     argument->value = words[argument->word_count++];
-    if (key && (key->type == REEL_KEY_INTS || key->type == REEL_KEY_TEXTS))
+    /* An unknown key takes them too, so that it is the fault that is reported. */
+    if (!key || key->type == REEL_KEY_INTS || key->type == REEL_KEY_TEXTS)
         while (is_bare_value(words[argument->word_count])) argument->word_count++;
 }
 

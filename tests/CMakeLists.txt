@@ -32,3 +32,9 @@ foreach(source ${test_sources})
   # Test programs run side by side, where spinning threads would only take each other's time.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 600)
 endforeach()
+
+add_dependencies(tests reel)
+add_test(NAME commands_exports
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DHEADER=${PROJECT_SOURCE_DIR}/include/reel/reel.h
+                 -DSHARED=$<TARGET_FILE:reel> -DSTATIC=$<TARGET_FILE:reel_static>
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/commands/exports.cmake)

@@ -3,13 +3,15 @@
 #include "config/yaml_text.h"
 #include "formats/plain_text.h"
 
+enum { MAX_EXPANDED_BYTES = 4 * YAML_MAX_BYTES };
+
 typedef struct Loader {
     Config *config;
     const char *path;
     const Observer *observer;
     yaml_document_t document;
-    size_t *line_of_key; /* where the file last gave each key, or 0 */
-    int visits;
+    size_t *line_of_key;  /* where the file last gave each key, or 0 */
+    size_t bytes_visited; /* counts a node again for each alias that leads to it */
     Error *err;
 } Loader;
 
@@ -49,6 +51,26 @@ static void note_repeat(Loader *loader, const Key *key, size_t line) {
     *earlier = line;
 }
 
+static size_t bytes_in(Loader *loader, const yaml_node_t *node) {
+    if (node->type == YAML_SCALAR_NODE) return 1 + node->data.scalar.length;
+    size_t bytes = 1;
+    if (node->type == YAML_MAPPING_NODE) return bytes;
+    for (const int *id = node->data.sequence.items.start; id < node->data.sequence.items.top; id++) {
+        const yaml_node_t *item = node_at(loader, *id);
+        bytes += 1 + (item->type == YAML_SCALAR_NODE ? item->data.scalar.length : 0);
+    }
+    return bytes;
+}
+
+/* Aliases can make a small file endless. */
+static bool visit(Loader *loader, const yaml_node_t *node, Place place) {
+    loader->bytes_visited += bytes_in(loader, node);
+    if (place.depth <= YAML_MAX_DEPTH && loader->bytes_visited <= MAX_EXPANDED_BYTES) return true;
+    fail(loader->err, REEL_BAD_INPUT, "aliases repeat past the limits of %d levels and %s", YAML_MAX_DEPTH,
+         bytes_text(MAX_EXPANDED_BYTES).s);
+    return advise(loader->err, "write the values out") || fail_at(loader, node);
+}
+
 static bool load_map(Loader *loader, const yaml_node_t *map, Place place);
 
 static bool load_pair(Loader *loader, const yaml_node_t *label, const yaml_node_t *value, Place place) {
@@ -76,12 +98,12 @@ static bool load_merged(Loader *loader, const yaml_node_t *value, Place place) {
 static bool load_pairs(Loader *loader, const yaml_node_t *map, Place place, bool merges) {
     for (const yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top; pair++) {
         const yaml_node_t *label = node_at(loader, pair->key), *value = node_at(loader, pair->value);
-        loader->visits++;
         if (label->type != YAML_SCALAR_NODE) {
             fail(loader->err, REEL_BAD_INPUT, "a key must be a name, not a list or a map");
             return advise(loader->err, "quote a text that starts with `{{`") || fail_at(loader, label);
         }
         if (text_equal(yaml_text_of(label), "<<") != merges) continue;
+        if (!visit(loader, label, place) || !visit(loader, value, place)) return false;
         if (!(merges ? load_merged(loader, value, place) : load_pair(loader, label, value, place))) return false;
     }
     return true;
@@ -93,13 +115,7 @@ static bool load_map(Loader *loader, const yaml_node_t *map, Place place) {
         return advise(loader->err, "write one `key: value` on each line, with a space after the colon") ||
                fail_at(loader, map);
     }
-    /* Aliases can make a small file endless. */
-    if (place.depth > YAML_MAX_DEPTH || ++loader->visits > 2 * YAML_MAX_NODES) {
-        fail(loader->err, REEL_BAD_INPUT, "aliases repeat past the limits of %d levels and %d values", YAML_MAX_DEPTH,
-             YAML_MAX_NODES);
-        return advise(loader->err, "write the values out") || fail_at(loader, map);
-    }
-    return load_pairs(loader, map, place, true) && load_pairs(loader, map, place, false);
+    return visit(loader, map, place) && load_pairs(loader, map, place, true) && load_pairs(loader, map, place, false);
 }
 
 static bool load_text(Loader *loader, const char *text) {

@@ -1,0 +1,55 @@
+/* The built program: help, exit codes and streams. */
+#include "reel/reel.h"
+#include "support/program.h"
+
+#include <string.h>
+
+static void assert_holds(const char *text, const char *part) {
+    if (!strstr(text, part)) FAIL("\"%s\" is not in:\n%s", part, text);
+}
+
+TEST(the_version_goes_to_stdout_with_the_features) {
+    Outcome outcome = RUN_OK("--version");
+    assert_holds(outcome.out, "reel " REEL_VERSION "\nfeatures: ");
+    assert_holds(outcome.out, reel_features());
+    assert_string_equal(outcome.err, "");
+}
+
+TEST(no_command_is_bad_usage) {
+    assert_string_equal(EXITS(RUN(NULL), 2, "Usage: reel COMMAND").out, "");
+    assert_string_equal(EXITS(RUN("qqqq"), 2, "error: unknown command 'qqqq'\n  `reel --help` lists").out, "");
+    EXITS(RUN("help", "qqqq"), 2, "unknown command");
+}
+
+TEST(each_command_has_help_that_lists_just_its_keys) {
+    const char *overview = RUN_OK("--help").out;
+    for (int i = 0; reel_command_at(i); i++) {
+        const ReelCommand *command = reel_command_at(i);
+        assert_holds(overview, command->summary);
+        const char *help = RUN_OK(command->name, "seed=x", "--help").out;
+        assert_string_equal(RUN_OK("help", command->name).out, help);
+        assert_holds(help, command->example);
+        for (int k = 0; reel_key_at(k); k++) {
+            const ReelKey *key = reel_key_at(k);
+            bool listed = strstr(help, test_format("\n  %s=%s  (", key->name, key->default_value));
+            if (listed != reel_command_uses(command, key)) FAIL("%s in the help of %s", key->name, command->name);
+        }
+    }
+}
+
+TEST(the_reference_page_has_a_row_for_each_key) {
+    const char *page = RUN_OK("help", "keys").out;
+    assert_holds(page, "| `threads` | `0` | integer, 0 to 1024 | ");
+    for (int i = 0; reel_key_at(i); i++) assert_holds(page, test_format("\n| `%s` | ", reel_key_at(i)->name));
+}
+
+TEST(a_bad_config_stops_every_command_with_cause_and_remedy) {
+    test_file("run.yaml", "threads: -1\n", 12);
+    for (int i = 0; reel_command_at(i); i++) {
+        const char *name = reel_command_at(i)->name;
+        Outcome outcome = EXITS(RUN(name, "hieght=8"), 2, "error: unknown key 'hieght'\n  did you mean height?\n");
+        assert_string_equal(outcome.out, "");
+        EXITS(RUN(name, "run.yaml"), 2, "error: run.yaml: line 1: threads must be from 0");
+        EXITS(RUN(test_format("%sx", name)), 2, test_format("did you mean %s?", name));
+    }
+}
