@@ -3,6 +3,8 @@
 #include "config/yaml_text.h"
 #include "formats/plain_text.h"
 
+#include <string.h>
+
 enum { MAX_EXPANDED_BYTES = 4 * YAML_MAX_BYTES };
 
 typedef struct Loader {
@@ -126,11 +128,19 @@ static bool load_text(Loader *loader, const char *text) {
     return ok;
 }
 
+/* Pasted text brings faults that an editor does not show, or that look harmless. Returns false. */
+static bool advise_on_pasting(const char *text, Error *err) {
+    if (err->status != REEL_BAD_INPUT) return false;
+    if (strstr(text, ":\xC2\xA0") || strstr(text, "\n\xC2\xA0"))
+        return advise(err, "the file has no-break spaces after a colon or as indentation; replace them with spaces");
+    return text_starts_with(text, "```") && advise(err, "remove the ``` lines around the YAML");
+}
+
 bool config_load(Config *config, const char *path, const Observer *observer, Error *err) {
     Loader loader = {config, path, observer, .line_of_key = NEW(size_t, config_key_count, err), .err = err};
     Buffer text = {0};
     bool ok = loader.line_of_key && plain_text_read(path, YAML_MAX_BYTES, &text, observer, err) &&
-              (load_text(&loader, text.items) || fail_within(err, "%s", path));
+              (load_text(&loader, text.items) || advise_on_pasting(text.items, err) || fail_within(err, "%s", path));
     memory_free(text.items);
     memory_free(loader.line_of_key);
     return ok;

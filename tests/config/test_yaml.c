@@ -89,6 +89,8 @@ TEST(a_faulty_file_is_refused_with_its_name_line_and_cause) {
         {"- seed: 1\n", "expected keys"},
         {"[a]: 1\n", "a key must be a name"},
         {"seed: 1\nprompt: a sign: stop\n", "line 2: this is not YAML"},
+        {"seed:\xC2\xA0 1\nthreads: 2\n", "no-break spaces"},
+        {"```yaml\nseed: 1\n```\n", "remove the ``` lines"},
         {"timestep_bias:\n\tend: 3\n", "not tabs"},
         {"data: \"C:\\clips\"\n", "single quotes"},
         {"prompt: \"open\nseed: 1\n", "from line 1"},
