@@ -45,6 +45,9 @@ struct Schedule {
 bool schedule_init(Schedule *schedule, const Solver *solver, int64_t steps, Error *err);
 void schedule_free(Schedule *schedule);
 
+static inline bool solver_is_chosen(const ScheduleOptions *options) {
+    return !text_is_empty(options->solver) && !text_equal(options->solver, "auto");
+}
 /* The one of `choices`, a list that ends with NULL, that the options name. The first is the default. */
 const Solver *solver_choose(const ScheduleOptions *options, const Solver *const *choices, Error *err);
 

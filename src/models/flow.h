@@ -9,3 +9,6 @@ bool flow_draw(const DrawOptions *options, DrawScheme usual, const RandomKey *ke
 /* Family.corrupt. With `predicts_clean` the target is the latents, and the weight makes the loss that of the implied
  * velocity, with sigma floored at 0.05. */
 bool flow_corrupt(const Model *model, const Bundle *batch, Bundle *feeds, Error *err);
+
+/* A batch's tensor of one number a clip, in any dtype: read it with dtype_load. */
+const Array *batch_numbers(const Bundle *batch, const char *name, int64_t clips, Error *err);

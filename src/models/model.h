@@ -72,6 +72,8 @@ void model_free(Model *model);
 
 /* Fails with the nearest valid values, in the user's keys. */
 bool model_check_size(const Model *model, ClipSize size, Error *err);
+/* The same for the latents or the noise in a user's file, where the tensor is called `name`. */
+bool model_check_latents(const Model *model, const char *name, Shape shape, Error *err);
 /* The longest valid length of at most `frames`; 0 if there is none. */
 int64_t model_valid_frames(const Model *model, int64_t frames);
 Shape model_latent_shape(const Model *model, int64_t batch, ClipSize size);

@@ -42,7 +42,7 @@ bool sample_latents(const Sampling *sampling, Bundle *out, Error *err);
 bool sample_prepare(const Sampling *sampling, Error *err);
 /* Checks what needs no weights: the solver, the noise and the clean frames. Conditions and denoiser may be NULL. */
 bool sample_check(const Sampling *sampling, Error *err);
-/* The host memory that the loop holds besides the programs' own. */
+/* The host memory that the loop holds in arrays of the latents' size. */
 int64_t sample_host_bytes(const Model *model, const SampleOptions *options);
 
 /* For planning: the inputs of the first positive pass, and the graph that turns them into `prediction`. */

@@ -1,0 +1,93 @@
+/* diffusers' WanTransformer3DModel. Its inputs are made in feeds.c. */
+#include "models/sampling.h"
+#include "models/wan/wan.h"
+#include "nn/layers.h"
+
+#include <math.h>
+
+/* What every block reads. */
+typedef struct Context {
+    Tensor time; /* [batch, 6, dim] */
+    Tensor text; /* [batch, keys, dim] */
+    AttentionLayer self, cross;
+} Context;
+
+typedef struct Modulation {
+    Tensor shift, scale, gate;
+} Modulation;
+
+/* A learnt table of `rows` vectors, plus the timestep's. */
+static Tensor timed_table(Scope s, int64_t rows, Tensor time) {
+    int64_t width = dim(time, -1);
+    return add(param(s, "scale_shift_table", SHAPE(1, rows, width), init_normal(1 / sqrtf((float)width))), time);
+}
+
+static Modulation modulation_at(Tensor table, int64_t row) {
+    Modulation m;
+    m.shift = slice(table, 1, row, 1);
+    m.scale = slice(table, 1, row + 1, 1);
+    m.gate = slice(table, 1, row + 2, 1);
+    return m;
+}
+
+/* x: [batch, tokens, dim]. */
+static Tensor block(Scope s, const WanConfig *cfg, const Context *c, Tensor x) {
+    Tensor table = timed_table(s, 6, c->time);
+    Modulation m = modulation_at(table, 0);
+    Tensor h = modulate(x, NORM_LAYER, cfg->eps, m.shift, m.scale);
+    x = gated_add(x, m.gate, attention_layer(child(s, "attn1"), h, h, c->self));
+
+    h = cfg->cross_attention_norm ? affine_layer_norm(child(s, "norm2"), x, cfg->eps) : x;
+    x = add(x, attention_layer(child(s, "attn2"), h, c->text, c->cross));
+
+    m = modulation_at(table, 3);
+    h = modulate(x, NORM_LAYER, cfg->eps, m.shift, m.scale);
+    return gated_add(x, m.gate, feed_forward(child(s, "ffn"), h, cfg->ffn_dim));
+}
+
+static ClipSize patch_grid(const WanConfig *cfg, Tensor clip) {
+    return (ClipSize){dim(clip, 2) / cfg->patch.frames, dim(clip, 3) / cfg->patch.height,
+                      dim(clip, 4) / cfg->patch.width};
+}
+
+/* A convolution whose stride is its size is a product with each patch, laid out (channel, t, h, w). */
+static Tensor embed_patches(Scope s, const WanConfig *cfg, Tensor clip) {
+    ClipSize p = cfg->patch, grid = patch_grid(cfg, clip);
+    int64_t batch = dim(clip, 0), size = cfg->channels * p.frames * p.height * p.width;
+    Tensor x =
+        reshape(clip, SHAPE(batch, cfg->channels, grid.frames, p.frames, grid.height, p.height, grid.width, p.width));
+    x = reshape(permute(x, SHAPE(0, 2, 4, 6, 1, 3, 5, 7)), SHAPE(batch, -1, size));
+    Tensor weight = param(s, "weight", SHAPE(cfg->dim, cfg->channels, p.frames, p.height, p.width), init_fan_in(size));
+    Tensor bias = param(s, "bias", SHAPE(cfg->dim), init_fan_in(size));
+    return matmul(x, reshape(weight, SHAPE(cfg->dim, size)), (Product){.transpose_b = true, .bias = bias});
+}
+
+/* On the way out, a patch is laid out (t, h, w, channel). */
+static Tensor project_patches(Scope s, const WanConfig *cfg, Tensor x, Tensor clip) {
+    ClipSize p = cfg->patch, grid = patch_grid(cfg, clip);
+    x = linear(s, x, p.frames * p.height * p.width * cfg->channels);
+    x = reshape(x,
+                SHAPE(dim(clip, 0), grid.frames, grid.height, grid.width, p.frames, p.height, p.width, cfg->channels));
+    return reshape(permute(x, SHAPE(0, 7, 1, 4, 2, 5, 3, 6)), clip->shape);
+}
+
+Tensor wan_transformer(Scope s, const Model *model) {
+    const WanConfig *cfg = model->config;
+    Tensor noisy = input(s.graph, "noisy"), sinusoid = input(s.graph, "sinusoid"), text = input(s.graph, "text");
+    Tensor x = embed_patches(child(s, "patch_embedding"), cfg, noisy);
+
+    Scope embedder = child(s, "condition_embedder");
+    Tensor e = two_layer_embedder(in_float32(child(embedder, "time_embedder")), sinusoid, cfg->dim, silu);
+    Context c;
+    c.time = reshape(linear(child(embedder, "time_proj"), silu(e), 6 * cfg->dim), SHAPE(-1, 6, cfg->dim));
+    c.text = two_layer_embedder(child(embedder, "text_embedder"), text, cfg->dim, gelu_tanh);
+    c.self = (AttentionLayer){cfg->heads, cfg->eps, .rope = input(s.graph, "rope")};
+    c.cross = (AttentionLayer){cfg->heads, cfg->eps, .key_bias = input(s.graph, "text_bias")};
+
+    for (int64_t i = 0; i < cfg->blocks; i++)
+        if (!block_is_skipped(s.graph, i)) x = block(child(s, "blocks.%" PRId64, i), cfg, &c, x);
+
+    Tensor table = timed_table(s, 2, e);
+    Tensor shift = slice(table, 1, 0, 1), scale = slice(table, 1, 1, 1);
+    return project_patches(child(s, "proj_out"), cfg, modulate(x, NORM_LAYER, cfg->eps, shift, scale), noisy);
+}
