@@ -14,6 +14,8 @@ typedef struct Job {
 
 /* Reads the model's configs, and no weights. Call job_close whatever it returns. */
 bool job_open(Job *job, const Config *config, const Observer *observer, Error *err);
+/* The same for work that needs no denoiser, whose config may then be absent. */
+bool job_open_encoders(Job *job, const Config *config, const Observer *observer, Error *err);
 void job_close(Job *job);
 
 Device *config_open_device(const Config *config, Error *err);

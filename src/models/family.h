@@ -11,8 +11,10 @@
 typedef struct Family {
     const char *name;
     const char *denoiser_class; /* `_class_name` in transformer/config.json */
+    /* For a model that lacks that file: `_class_name` in vae/config.json and `model_type` in text_encoder's. */
+    const char *codec_class, *text_encoder_type;
 
-    /* Reads the configs into model->config and model->traits. Only the denoiser's must exist. */
+    /* Reads the configs into model->config and model->traits. Any of them may be absent. */
     bool (*open)(Model *model, Error *err);
     void (*close)(Model *model);
     TextEncoder *(*open_text_encoder)(const Model *model, Error *err);

@@ -14,8 +14,10 @@ typedef struct ModelOptions {
     const char *folder;
     const char *transformer, *vae, *text_encoder, *tokenizer; /* each replaces one component */
     const char *weights;                                      /* replaces the denoiser's weights */
+    double lora_strength;                                     /* for `weights` that turn out to be a LoRA */
     DType weights_dtype, vae_dtype, text_encoder_dtype;
-    bool from_scratch;   /* the denoiser starts from fresh weights */
+    bool encoders_only;  /* the denoiser will not be opened, so its config may be absent */
+    bool from_scratch;   /* without `weights`, the denoiser starts from fresh ones */
     bool pixels;         /* no VAE: latents are the pixels in [-1, 1] */
     bool word_vectors;   /* no text encoder: each word is a fixed random vector */
     bool predicts_clean; /* the denoiser gives the clean clip, not the velocity */
@@ -74,6 +76,8 @@ void model_free(Model *model);
 bool model_check_size(const Model *model, ClipSize size, Error *err);
 /* The same for the latents or the noise in a user's file, where the tensor is called `name`. */
 bool model_check_latents(const Model *model, const char *name, Shape shape, Error *err);
+/* The same for the codec alone, which has no patches. */
+bool model_check_codec_size(const Model *model, ClipSize size, Error *err);
 /* The longest valid length of at most `frames`; 0 if there is none. */
 int64_t model_valid_frames(const Model *model, int64_t frames);
 Shape model_latent_shape(const Model *model, int64_t batch, ClipSize size);
@@ -84,5 +88,5 @@ void text_encoder_free(TextEncoder *encoder);
 void codec_free(Codec *codec);
 
 /* Opens the denoiser's weights, unless the model starts from scratch. Takes over `lora`, which may be NULL.
- * `trains` is as in NetworkOptions. */
+ * `trains` is as in NetworkOptions. When nothing trains, `weights` may be a LoRA run's checkpoint. */
 Network *model_open_denoiser(const Model *model, Lora *lora, int trains, Error *err);

@@ -1,0 +1,127 @@
+#include "config/job.h"
+
+Device *config_open_device(const Config *config, Error *err) {
+    if (!text_equal(config->device, "cuda"))
+        return device_new(cpu_backend_new(config->threads, config->cpu_isa, err), err);
+    error_set(err, REEL_BAD_INPUT, "device=cuda, but this build of reel has no CUDA back end");
+    error_set_remedy(err, "use device=cpu");
+    return NULL;
+}
+
+static DType chosen_dtype(const char *name) {
+    DType dtype = DTYPE_F32;
+    bool known = dtype_from_name(name, &dtype);
+    assert(known);
+    return dtype;
+}
+
+static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
+    *job = (Job){.config = config, .observer = observer};
+    ModelOptions options = {.folder = config->model,
+                            .transformer = config->transformer_id,
+                            .vae = config->vae_id,
+                            .text_encoder = config->text_encoder_id,
+                            .tokenizer = config->tokenizer_id,
+                            .weights = config->weights,
+                            .lora_strength = config->lora_scale,
+                            .weights_dtype = chosen_dtype(config->weights_dtype),
+                            .vae_dtype = chosen_dtype(config->vae_dtype),
+                            .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
+                            .encoders_only = encoders_only,
+                            .from_scratch = config->from_scratch,
+                            .pixels = !config->use_vae,
+                            .word_vectors = text_equal(config->text_encoding, "words"),
+                            .predicts_clean = text_equal(config->prediction_type, "clean"),
+                            .text_length = config->max_sequence_length,
+                            .seed = (uint64_t)config->seed};
+    return (job->device = config_open_device(config, err)) && (job->model = model_open(&options, job->device, err));
+}
+
+bool job_open(Job *job, const Config *config, const Observer *observer, Error *err) {
+    return open_job(job, config, observer, false, err);
+}
+
+bool job_open_encoders(Job *job, const Config *config, const Observer *observer, Error *err) {
+    return open_job(job, config, observer, true, err);
+}
+
+void job_close(Job *job) {
+    model_free(job->model);
+    device_free(job->device);
+    *job = (Job){0};
+}
+
+bool job_clip_size(const Job *job, ClipSize *size, Error *err) {
+    const Config *config = job->config;
+    const Traits *traits = &job->model->traits;
+    /* A model with unusual patches or no VAE may not take its family's usual size as it stands. */
+    ClipSize usual = {model_valid_frames(job->model, traits->default_size.frames),
+                      round_up(traits->default_size.height, traits->space_stride * traits->patch.height),
+                      round_up(traits->default_size.width, traits->space_stride * traits->patch.width)};
+    *size = (ClipSize){config->num_frames ? config->num_frames : usual.frames,
+                       config->height ? config->height : usual.height, config->width ? config->width : usual.width};
+    return model_check_size(job->model, *size, err);
+}
+
+double job_fps(const Job *job) { return job->config->fps > 0 ? job->config->fps : job->model->traits.default_fps; }
+
+/* The place of a choice that the config has already checked, in a table with gaps. */
+static int place_of(const char *choice, const char *const *names, int64_t count) {
+    int place = 0;
+    while (place < count && !(names[place] && text_equal(names[place], choice))) place++;
+    assert(place < count);
+    return place;
+}
+
+static bool refuse_both(const char *key, const char *other, Error *err) {
+    fail(err, REEL_BAD_INPUT, "%s and %s are both set, and they decide the same thing", key, other);
+    return advise(err, "keep one of them");
+}
+
+bool job_draw_options(const Job *job, DrawOptions *options, Error *err) {
+    static const char *const samplings[] = {[DRAW_AUTO] = "auto",
+                                            [DRAW_UNIFORM] = "uniform",
+                                            [DRAW_SHIFTED] = "shifted",
+                                            [DRAW_LOGIT_NORMAL] = "logit_normal"};
+    static const char *const weightings[] = {[DRAW_AUTO] = "auto",
+                                             [DRAW_FLOW_NONE] = "none",
+                                             [DRAW_FLOW_LOGIT_NORMAL] = "logit_normal",
+                                             [DRAW_FLOW_MODE] = "mode",
+                                             [DRAW_FLOW_SIGMA_SQRT] = "sigma_sqrt",
+                                             [DRAW_FLOW_COSMAP] = "cosmap"};
+    static const char *const strategies[] = {
+        [BIAS_NONE] = "none", [BIAS_EARLIER] = "earlier", [BIAS_LATER] = "later", [BIAS_RANGE] = "range"};
+    const Config *config = job->config;
+    DrawScheme sampling = place_of(config->timestep_sampling, samplings, COUNT(samplings));
+    DrawScheme weighting = place_of(config->flow_weighting_scheme, weightings, COUNT(weightings));
+    if (sampling != DRAW_AUTO && weighting != DRAW_AUTO)
+        return refuse_both("timestep_sampling", "flow_weighting_scheme", err);
+    if (config->logit_mean != 0 && config->flow_logit_mean != 0)
+        return refuse_both("logit_mean", "flow_logit_mean", err);
+    *options = (DrawOptions){.scheme = weighting == DRAW_AUTO ? sampling : weighting,
+                             .logit_mean = config->logit_mean != 0 ? config->logit_mean : -config->flow_logit_mean,
+                             .logit_std = config->logit_std,
+                             .mode_scale = config->flow_mode_scale,
+                             .unweighted = config->disable_training_weights,
+                             .snr_gamma = config->snr_gamma,
+                             .bias = {place_of(config->timestep_bias_strategy, strategies, COUNT(strategies)),
+                                      config->timestep_bias_multiplier, config->timestep_bias_portion,
+                                      config->timestep_bias_begin, config->timestep_bias_end}};
+    return timestep_bias_check(&options->bias, TIMESTEP_COUNT, err);
+}
+
+bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
+    const Config *config = job->config;
+    const Traits *traits = &job->model->traits;
+    *options = (SampleOptions){
+        .clips = 1,
+        .schedule = {config->num_inference_steps ? config->num_inference_steps : traits->default_steps, config->sampler,
+                     config->flow_shift},
+        .guidance = config->guidance_scale < 0 ? traits->default_guidance : config->guidance_scale,
+        .rescale = config->guidance_rescale,
+        .skip = {config->slg_layers.items, config->slg_layers.count, config->slg_start, config->slg_end},
+        .key = random_named(random_key((uint64_t)config->seed), "sample")};
+    if (config->slg_start <= config->slg_end) return job_clip_size(job, &options->size, err);
+    fail(err, REEL_BAD_INPUT, "slg_start=%g is after slg_end=%g", config->slg_start, config->slg_end);
+    return advise(err, "swap them");
+}

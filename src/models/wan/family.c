@@ -1,0 +1,143 @@
+/* Wan's configs, and its table. */
+#include "models/flow.h"
+#include "models/t5/t5.h"
+#include "models/wan/vae.h"
+#include "models/wan/wan.h"
+
+/* Far above any released model, and low enough that no product of sizes overflows. */
+enum { WIDTH_LIMIT = 1 << 20, HEAD_LIMIT = 1024, BLOCK_LIMIT = 1024, CHANNEL_LIMIT = 4096, PATCH_LIMIT = 256 };
+
+static void refuse_variant(JsonFile *file, const char *key, const char *variant) {
+    if (!file->ok) return;
+    file->ok =
+        fail(file->err, REEL_BAD_INPUT, "%s: \"%s\" marks %s, which reel does not run", file->path, key, variant);
+    error_set_remedy(file->err, "use a Wan 2.1 text-to-video model, such as Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
+}
+
+/* Wan 2.2's transformers look like 2.1's: only the pipeline's settings tell them apart. */
+static void read_pipeline(JsonFile *file, WanConfig *cfg) {
+    (void)cfg;
+    if (json_file_has(file, "boundary_ratio")) refuse_variant(file, "boundary_ratio", "Wan 2.2 with two experts");
+    if (json_file_bool(file, "expand_timesteps", false)) refuse_variant(file, "expand_timesteps", "Wan 2.2 TI2V");
+}
+
+static int64_t read_even(JsonFile *file, const char *key, int64_t fallback) {
+    int64_t value = json_file_int(file, key, fallback, 2, CHANNEL_LIMIT);
+    if (value % 2) json_file_refuse(file, key, "even");
+    return value;
+}
+
+static void read_channels(JsonFile *file, WanConfig *cfg) {
+    if (json_file_has(file, "image_dim")) refuse_variant(file, "image_dim", "an image-to-video model");
+    if (json_file_has(file, "added_kv_proj_dim")) refuse_variant(file, "added_kv_proj_dim", "an image-to-video model");
+    cfg->channels = json_file_int(file, "in_channels", 16, 1, CHANNEL_LIMIT);
+    /* An absent key means 16, and a null one the same as in_channels. */
+    int64_t fallback = json_object_get(file->root, "out_channels") ? cfg->channels : 16;
+    int64_t out_channels = json_file_int(file, "out_channels", fallback, 1, CHANNEL_LIMIT);
+    if (cfg->channels > 2 * out_channels) refuse_variant(file, "in_channels", "an image-to-video model");
+    if (cfg->channels != out_channels) json_file_refuse(file, "out_channels", "the same as in_channels");
+}
+
+/* The defaults are those of diffusers' class. */
+static void read_transformer(JsonFile *file, WanConfig *cfg) {
+    read_channels(file, cfg);
+    int64_t patch[] = {1, 2, 2};
+    if (json_file_ints(file, "patch_size", patch, 3, 3, 1, PATCH_LIMIT) != 3)
+        json_file_refuse(file, "patch_size", "[frames, height, width]");
+    cfg->patch = (ClipSize){patch[0], patch[1], patch[2]};
+    cfg->heads = json_file_int(file, "num_attention_heads", 40, 1, HEAD_LIMIT);
+    cfg->head_size = read_even(file, "attention_head_dim", 128);
+    cfg->dim = cfg->heads * cfg->head_size;
+    cfg->ffn_dim = json_file_int(file, "ffn_dim", 13824, 1, WIDTH_LIMIT);
+    cfg->blocks = json_file_int(file, "num_layers", 40, 1, BLOCK_LIMIT);
+    cfg->text_dim = json_file_int(file, "text_dim", 4096, 1, WIDTH_LIMIT);
+    cfg->freq_dim = read_even(file, "freq_dim", 256);
+    cfg->cross_attention_norm = json_file_bool(file, "cross_attn_norm", true);
+    cfg->eps = (float)json_file_real(file, "eps", 1e-6);
+    if (!(cfg->eps > 0 && cfg->eps < 1)) json_file_refuse(file, "eps", "between 0 and 1");
+    const char *qk_norm = "rms_norm_across_heads";
+    if (!text_equal(json_file_text(file, "qk_norm", qk_norm), qk_norm)) json_file_refuse(file, "qk_norm", qk_norm);
+}
+
+static void read_text_width(JsonFile *file, WanConfig *cfg) {
+    cfg->text_dim = json_file_int(file, "d_model", 512, 1, WIDTH_LIMIT);
+}
+
+static bool read_if_present(const char *folder, const char *name, void (*read)(JsonFile *, WanConfig *), WanConfig *cfg,
+                            Error *err) {
+    char *path = path_join(folder, name, err);
+    bool ok = path != NULL;
+    if (ok && path_exists(path)) {
+        JsonFile file;
+        if (json_file_open(&file, path, err)) read(&file, cfg);
+        ok = file.ok;
+        json_file_close(&file);
+    }
+    memory_free(path);
+    return ok;
+}
+
+static bool wan_open(Model *model, Error *err) {
+    WanConfig *cfg = model->config = NEW(WanConfig, 1, err);
+    if (!cfg) return false;
+    *cfg = (WanConfig){.patch = {1, 1, 1}, .text_dim = 4096};
+    const char *folder = model->options.folder;
+    if ((!text_is_empty(folder) && !read_if_present(folder, "model_index.json", read_pipeline, cfg, err)) ||
+        !read_if_present(model->transformer_folder, "config.json", read_transformer, cfg, err))
+        return false;
+    bool has_transformer = cfg->blocks > 0;
+    if (!has_transformer && !read_if_present(model->text_encoder_folder, "config.json", read_text_width, cfg, err))
+        return false;
+
+    Traits *traits = &model->traits;
+    *traits = (Traits){.latent_channels = 3,
+                       .patch = cfg->patch,
+                       .text_length = 512,
+                       .text_width = cfg->text_dim,
+                       .blocks = cfg->blocks,
+                       .default_size = {81, 480, 832},
+                       .default_fps = 16,
+                       .default_guidance = 5,
+                       .default_steps = 50};
+    if (!model->options.pixels && !wan_vae_read_traits(model, traits, err)) return false;
+    if (has_transformer) traits->latent_channels = cfg->channels;
+    return true;
+}
+
+static void wan_close(Model *model) { memory_free(model->config); }
+
+static TextEncoder *wan_open_text_encoder(const Model *model, Error *err) {
+    return t5_open(model, (T5Options){.clean_prompt = true}, err);
+}
+
+static Codec *wan_open_codec(const Model *model, Error *err) {
+    Traits vae = model->traits;
+    Codec *codec = wan_vae_read_traits(model, &vae, err) ? wan_vae_open(model, err) : NULL;
+    if (!codec || vae.latent_channels == model->traits.latent_channels) return codec;
+    codec_free(codec);
+    error_set(err, REEL_BAD_INPUT, "%s makes latents of %" PRId64 " channels, but %s takes %" PRId64, model->vae_folder,
+              vae.latent_channels, model->transformer_folder, model->traits.latent_channels);
+    error_set_remedy(err, "use the VAE that the transformer was trained with, or use_vae=false if it works on pixels");
+    return NULL;
+}
+
+static bool wan_draw(const Model *model, const DrawOptions *options, const RandomKey *keys, Bundle *batch, Error *err) {
+    (void)model;
+    return flow_draw(options, DRAW_UNIFORM, keys, batch, err);
+}
+
+const Family wan_family = {
+    .name = "Wan 2.1",
+    .denoiser_class = "WanTransformer3DModel",
+    .codec_class = "AutoencoderKLWan",
+    .text_encoder_type = "umt5",
+    .open = wan_open,
+    .close = wan_close,
+    .open_text_encoder = wan_open_text_encoder,
+    .open_codec = wan_open_codec,
+    .draw = wan_draw,
+    .corrupt = flow_corrupt,
+    .condition = wan_condition,
+    .denoise = wan_transformer,
+    .schedule = wan_schedule,
+};
