@@ -125,3 +125,11 @@ bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
     fail(err, REEL_BAD_INPUT, "slg_start=%g is after slg_end=%g", config->slg_start, config->slg_end);
     return advise(err, "swap them");
 }
+
+bool job_encode_text(const Job *job, TextEncoder *encoder, const char *key, const char *text, Bundle *out, Error *err) {
+    if (!encoder->encode(encoder, text, out, err)) return false;
+    if (encoder->was_cut)
+        tell(job->observer, REEL_WARNING, "%s is longer than max_sequence_length=%" PRId64 " tokens, so its end is cut",
+             key, job->model->traits.text_length);
+    return true;
+}

@@ -25,3 +25,6 @@ bool job_clip_size(const Job *job, ClipSize *size, Error *err);
 double job_fps(const Job *job);
 bool job_draw_options(const Job *job, DrawOptions *options, Error *err);
 bool job_sample_options(const Job *job, SampleOptions *options, Error *err);
+
+/* Encodes the value of the key `key`, with a warning if it had to be cut. */
+bool job_encode_text(const Job *job, TextEncoder *encoder, const char *key, const char *text, Bundle *out, Error *err);

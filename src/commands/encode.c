@@ -1,0 +1,92 @@
+/* reel encode: a prompt through the text encoder, or a clip through the VAE. */
+#include "commands/commands.h"
+#include "commands/output.h"
+#include "media/clip.h"
+
+static bool encode_prompt(const Job *job, Bundle *out, Error *err) {
+    TextEncoder *encoder = model_open_text_encoder(job->model, err);
+    bool ok = encoder && job_encode_text(job, encoder, "prompt", job->config->prompt, out, err);
+    text_encoder_free(encoder);
+    return ok;
+}
+
+static ClipSize size_of(const Array *video) {
+    return (ClipSize){video->shape.dim[2], video->shape.dim[3], video->shape.dim[4]};
+}
+
+static int64_t given_or(int64_t given, int64_t fallback) { return given ? given : fallback; }
+
+static ClipSize asked_size(const Config *config, ClipSize fallback) {
+    return (ClipSize){given_or(config->num_frames, fallback.frames), given_or(config->height, fallback.height),
+                      given_or(config->width, fallback.width)};
+}
+
+static bool read_at_size(const Job *job, ClipSize size, const Observer *observer, Bundle *out, Error *err) {
+    ClipRequest request = {size.frames, size.height, size.width, job->model->traits.pixel_channels, job_fps(job)};
+    return clip_read(job->config->video, &request, out, NULL, observer, err);
+}
+
+/* A source that is too short gives the longest clip that the codec takes. */
+static bool read_clip(const Job *job, ClipSize size, Bundle *out, Error *err) {
+    if (!read_at_size(job, size, job->observer, out, err)) return false;
+    int64_t found = size_of(bundle_find(out, "video")).frames;
+    int64_t kept = found - (found - 1) % job->model->traits.time_stride;
+    if (kept < given_or(job->config->num_frames, found))
+        tell(job->observer, REEL_WARNING, "%s gives %" PRId64 " frames at fps=%g; encoding the first %" PRId64,
+             job->config->video, found, job_fps(job), kept);
+    clip_shorten(out, kept);
+    return true;
+}
+
+/* A side that is not given is the source's own, brought down to what the codec takes. */
+static bool read_pictures(const Job *job, Bundle *out, Error *err) {
+    const Config *config = job->config;
+    int64_t stride = job->model->traits.space_stride;
+    ClipSize size = asked_size(config, (ClipSize){job->model->traits.default_size.frames, stride, stride});
+    if (!model_check_codec_size(job->model, size, err)) return false;
+    if (!config->height || !config->width) {
+        if (!read_at_size(job, (ClipSize){1, config->height, config->width}, NULL, out, err)) return false;
+        ClipSize own = size_of(bundle_find(out, "video"));
+        size.height = MAX(own.height / stride, 1) * stride;
+        size.width = MAX(own.width / stride, 1) * stride;
+    }
+    return read_clip(job, size, out, err);
+}
+
+/* A tensor is taken exactly as it is, unless the keys ask for another size. */
+static bool read_tensor(const Job *job, Bundle *out, Error *err) {
+    const Config *config = job->config;
+    const Array *video = input_read_clips(config->video, "video", job->model->traits.pixel_channels, out, err);
+    if (!video) return false;
+    ClipSize own = size_of(video), size = asked_size(config, own);
+    if (!model_check_codec_size(job->model, size, err)) return fail_within(err, "%s", config->video);
+    return (size.frames == own.frames && size.height == own.height && size.width == own.width) ||
+           read_clip(job, size, out, err);
+}
+
+static bool encode_video(const Job *job, Bundle *out, Error *err) {
+    bool is_tensor = clip_kind_of_name(job->config->video) == CLIP_TENSOR;
+    Codec *codec = model_open_codec(job->model, err);
+    if (codec) codec->observer = job->observer;
+    bool ok = codec && (is_tensor ? read_tensor(job, out, err) : read_pictures(job, out, err)) &&
+              codec->encode(codec, bundle_find(out, "video"), out, err);
+    codec_free(codec);
+    return ok;
+}
+
+bool command_encode(const Config *config, const Observer *observer, Error *err) {
+    /* A config that also serves training holds a prompt, so a video comes first. */
+    bool has_video = !text_is_empty(config->video);
+    if (!has_video && !config_is_set(config, "prompt")) {
+        fail(err, REEL_BAD_INPUT, "there is nothing to encode");
+        return advise(err, "set prompt=TEXT or video=FILE");
+    }
+    Job job;
+    Bundle out = {0};
+    bool ok = job_open_encoders(&job, config, observer, err) && output_check(config, false, err) &&
+              (has_video ? encode_video(&job, &out, err) : encode_prompt(&job, &out, err)) &&
+              output_write(&job, &out, err);
+    bundle_free(&out);
+    job_close(&job);
+    return ok;
+}

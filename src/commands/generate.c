@@ -1,0 +1,95 @@
+/* reel generate: a prompt to a video.
+ *
+ * Opening a component reads its config and tensor headers alone, so all are opened first, and a missing one is
+ * reported before any work. Weights load when a component first runs, and each is freed before the next does. */
+#include "commands/commands.h"
+#include "commands/output.h"
+
+#include <string.h>
+
+typedef struct Generation {
+    Job job;
+    Sampling sampling;
+    Codec *codec;
+    Bundle start, positive, negative, out;
+} Generation;
+
+static bool read_noise(Generation *g, Error *err) {
+    const Config *config = g->job.config;
+    if (text_is_empty(config->noise)) return true;
+    const Array *noise = input_read_clips(config->noise, "noise", g->job.model->traits.latent_channels, &g->start, err);
+    if (!noise) return false;
+    g->sampling.noise = noise;
+    g->sampling.options.clips = noise->shape.dim[0];
+    return output_check_clips(config, noise->shape.dim[0], err);
+}
+
+static bool open_denoiser(Generation *g, Error *err) {
+    const Config *config = g->job.config;
+    Lora *lora = NULL;
+    if (!text_is_empty(config->lora) && !(lora = lora_open(config->lora, config->lora_scale, err))) return false;
+    /* That key is for training: fresh weights would only sample noise. */
+    g->job.model->options.from_scratch = false;
+    return (g->sampling.denoiser = model_open_denoiser(g->job.model, lora, TRAIN_NOTHING, err)) != NULL;
+}
+
+static bool open_components(Generation *g, Error *err) {
+    Job *job = &g->job;
+    g->sampling = (Sampling){job->model, .positive = &g->positive, .negative = &g->negative, .observer = job->observer};
+    return output_check(job->config, true, err) && job_sample_options(job, &g->sampling.options, err) &&
+           read_noise(g, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) &&
+           (g->codec = model_open_codec(job->model, err));
+}
+
+/* Gives each clip a copy of the one text. */
+static bool encode_text(Generation *g, TextEncoder *encoder, const char *key, const char *text, Bundle *out,
+                        Error *err) {
+    Bundle one = {0};
+    int64_t clips = g->sampling.options.clips;
+    bool ok = job_encode_text(&g->job, encoder, key, text, &one, err);
+    for (int64_t i = 0; ok && i < one.entries.count; i++) {
+        const BundleEntry *entry = one.entries.items[i];
+        int64_t bytes = array_bytes(&entry->array);
+        char *copies = bundle_new(out, entry->name, entry->array.dtype, with_dim(entry->array.shape, 0, clips), err);
+        ok = copies != NULL;
+        for (int64_t b = 0; ok && b < clips; b++) memcpy(copies + b * bytes, entry->array.data, (size_t)bytes);
+    }
+    bundle_free(&one);
+    return ok;
+}
+
+static bool encode_prompts(Generation *g, Error *err) {
+    const Config *config = g->job.config;
+    if (g->job.model->traits.text_length == 0) return true;
+    if (!config_is_set(config, "prompt")) {
+        fail(err, REEL_BAD_INPUT, "no prompt is given");
+        return advise(err, "say what to show, as in prompt=\"a cat walks on grass\"");
+    }
+    TextEncoder *encoder = model_open_text_encoder(g->job.model, err);
+    bool ok = encoder && encode_text(g, encoder, "prompt", config->prompt, &g->positive, err) &&
+              (!sample_is_guided(&g->sampling.options) ||
+               encode_text(g, encoder, "negative_prompt", config->negative_prompt, &g->negative, err));
+    text_encoder_free(encoder);
+    return ok;
+}
+
+static bool decode(Generation *g, Error *err) {
+    device_trim(g->job.device);
+    g->codec->observer = g->job.observer;
+    return g->codec->decode(g->codec, bundle_find(&g->out, "latents"), &g->out, err);
+}
+
+bool command_generate(const Config *config, const Observer *observer, Error *err) {
+    Generation g = {0};
+    bool ok = job_open(&g.job, config, observer, err) && open_components(&g, err) && encode_prompts(&g, err) &&
+              sample_latents(&g.sampling, &g.out, err);
+    network_free(g.sampling.denoiser);
+    ok = ok && decode(&g, err) && output_write(&g.job, &g.out, err);
+    codec_free(g.codec);
+    bundle_free(&g.start);
+    bundle_free(&g.positive);
+    bundle_free(&g.negative);
+    bundle_free(&g.out);
+    job_close(&g.job);
+    return ok;
+}

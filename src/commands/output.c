@@ -1,0 +1,84 @@
+#include "commands/output.h"
+
+#include "media/clip.h"
+#include "storage/writer.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+static bool is_tensor_file(const char *path) { return path_has_extension(path, ".safetensors"); }
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool check_not_an_input(const Config *config, Error *err) {
+    const char *inputs[] = {config->video,   config->latents, config->noise,
+                            config->weights, config->lora,    config->batch};
+    for (int64_t i = 0; i < COUNT(inputs); i++) {
+        if (!is_same_file(config->out, inputs[i])) continue;
+        fail(err, REEL_BAD_INPUT, "out=%s would overwrite an input", config->out);
+        return advise(err, "write to another file");
+    }
+    return true;
+}
+
+static bool check_writable(const char *path, Error *err) {
+    Writer *trial = writer_create(path, err);
+    if (!trial) err->status = REEL_BAD_INPUT;
+    writer_free(trial);
+    return trial != NULL;
+}
+
+bool output_check(const Config *config, bool may_be_video, Error *err) {
+    const char *path = config->out, *example = may_be_video ? "clip.mp4" : "result.safetensors";
+    if (text_is_empty(path))
+        fail(err, REEL_BAD_INPUT, "no output file is given");
+    else if (path_is_folder(path))
+        fail(err, REEL_BAD_INPUT, "out=%s is a folder", path);
+    else if (!may_be_video && !is_tensor_file(path))
+        fail(err, REEL_BAD_INPUT, "out=%s is not a .safetensors file", path);
+    else
+        return (is_tensor_file(path) || clip_check_output(path, err)) && check_not_an_input(config, err) &&
+               check_writable(path, err);
+    return advise(err, "name a file, as in out=%s", example);
+}
+
+bool output_check_clips(const Config *config, int64_t clips, Error *err) {
+    if (clips == 1 || is_tensor_file(config->out)) return true;
+    fail(err, REEL_BAD_INPUT, "the input holds %" PRId64 " clips, but out=%s can hold one", clips, config->out);
+    return advise(err, "write a .safetensors file, or give one clip at a time");
+}
+
+bool output_write(const Job *job, const Bundle *tensors, Error *err) {
+    const char *path = job->config->out;
+    bool ok = is_tensor_file(path) ? safetensors_write(path, tensors, NULL, err)
+                                   : clip_write(path, bundle_find(tensors, "video"), job_fps(job), err);
+    if (ok) tell(job->observer, REEL_INFO, "wrote %s", path);
+    return ok;
+}
+
+static bool check_values(const Array *clips, const char *name, Error *err) {
+    const float *values = clips->data;
+    int64_t count = elements(clips->shape), finite = 0;
+    while (finite < count && isfinite(values[finite])) finite++;
+    if (count > 0 && finite == count) return true;
+    fail(err, REEL_BAD_INPUT, "the tensor \"%s\" %s", name, count ? "holds NaN or infinity" : "is empty");
+    return advise(err, "make the file again");
+}
+
+const Array *input_read_clips(const char *path, const char *name, int64_t channels, Bundle *home, Error *err) {
+    TensorFile *file = safetensors_open(path, err);
+    if (!file) return NULL;
+    const Array *stored = bundle_find(&file->tensors, name), *clips = NULL;
+    DType dtype = stored && dtype_is_float(stored->dtype) ? stored->dtype : DTYPE_F32;
+    if (bundle_require(&file->tensors, name, dtype, SHAPE(-1, channels, -1, -1, -1), err) &&
+        bundle_copy(home, name, stored, DTYPE_F32, err) && check_values(bundle_find(home, name), name, err))
+        clips = bundle_find(home, name);
+    else
+        error_prefix(err, "%s", path);
+    tensor_file_free(file);
+    return clips;
+}

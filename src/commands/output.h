@@ -1,0 +1,16 @@
+/* The files that generate, encode and decode read and write. */
+#pragma once
+
+#include "config/job.h"
+
+/* Checks, before long work, that `out=` can be written and is none of the inputs. It must be a tensor file, unless
+ * `may_be_video`. */
+bool output_check(const Config *config, bool may_be_video, Error *err);
+/* A video file holds one clip; a tensor file any number. */
+bool output_check_clips(const Config *config, int64_t clips, Error *err);
+/* Writes every tensor, or `video` alone as a video file. */
+bool output_write(const Job *job, const Bundle *tensors, Error *err);
+
+/* Copies the tensor `name` of a file into `home`, as float32 [batch, channels, frames, height, width]. One that is
+ * empty or not finite is refused. */
+const Array *input_read_clips(const char *path, const char *name, int64_t channels, Bundle *home, Error *err);
