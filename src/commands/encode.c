@@ -10,7 +10,7 @@ static bool encode_prompt(const Job *job, Bundle *out, Error *err) {
     return ok;
 }
 
-static ClipSize size_of(const Array *video) {
+static ClipSize clip_size(const Array *video) {
     return (ClipSize){video->shape.dim[2], video->shape.dim[3], video->shape.dim[4]};
 }
 
@@ -29,7 +29,7 @@ static bool read_at_size(const Job *job, ClipSize size, const Observer *observer
 /* A source that is too short gives the longest clip that the codec takes. */
 static bool read_clip(const Job *job, ClipSize size, Bundle *out, Error *err) {
     if (!read_at_size(job, size, job->observer, out, err)) return false;
-    int64_t found = size_of(bundle_find(out, "video")).frames;
+    int64_t found = clip_size(bundle_find(out, "video")).frames;
     int64_t kept = found - (found - 1) % job->model->traits.time_stride;
     if (kept < given_or(job->config->num_frames, found))
         tell(job->observer, REEL_WARNING, "%s gives %" PRId64 " frames at fps=%g; encoding the first %" PRId64,
@@ -46,7 +46,7 @@ static bool read_pictures(const Job *job, Bundle *out, Error *err) {
     if (!model_check_codec_size(job->model, size, err)) return false;
     if (!config->height || !config->width) {
         if (!read_at_size(job, (ClipSize){1, config->height, config->width}, NULL, out, err)) return false;
-        ClipSize own = size_of(bundle_find(out, "video"));
+        ClipSize own = clip_size(bundle_find(out, "video"));
         size.height = MAX(own.height / stride, 1) * stride;
         size.width = MAX(own.width / stride, 1) * stride;
     }
@@ -58,7 +58,7 @@ static bool read_tensor(const Job *job, Bundle *out, Error *err) {
     const Config *config = job->config;
     const Array *video = input_read_clips(config->video, "video", job->model->traits.pixel_channels, out, err);
     if (!video) return false;
-    ClipSize own = size_of(video), size = asked_size(config, own);
+    ClipSize own = clip_size(video), size = asked_size(config, own);
     if (!model_check_codec_size(job->model, size, err)) return fail_within(err, "%s", config->video);
     return (size.frames == own.frames && size.height == own.height && size.width == own.width) ||
            read_clip(job, size, out, err);

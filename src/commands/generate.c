@@ -33,11 +33,49 @@ static bool open_denoiser(Generation *g, Error *err) {
     return (g->sampling.denoiser = model_open_denoiser(g->job.model, lora, TRAIN_NOTHING, err)) != NULL;
 }
 
+static bool check_lora_fits(const Lora *lora, const Graph *graph, Error *err) {
+    Bundle used = {0};
+    bool ok = true;
+    for (int64_t i = 0; ok && i < graph->params.count; i++) {
+        const ParamSpec *spec = param_spec(graph->params.items[i].tensor);
+        if (spec->role == ROLE_ADAPTER) ok = bundle_borrow(&used, spec->name, (Array){spec->dtype, spec->shape}, err);
+    }
+    ok = ok && lora_check_used(lora, &used, err);
+    bundle_free(&used);
+    return ok;
+}
+
+/* One row of zeros for each clip. */
+static bool put_blank_text(const Generation *g, Bundle *text, Error *err) {
+    Shape rows = SHAPE(g->sampling.options.clips, 1, g->job.model->traits.text_width), tokens = SHAPE(rows.dim[0], 1);
+    float *states = bundle_new(text, "encoder_hidden_states", DTYPE_F32, rows, err);
+    int64_t *mask = states ? bundle_new(text, "encoder_attention_mask", DTYPE_I64, tokens, err) : NULL;
+    for (int64_t i = 0; mask && i < elements(rows); i++) states[i] = 0;
+    for (int64_t i = 0; mask && i < elements(tokens); i++) mask[i] = 1;
+    return mask != NULL;
+}
+
+/* Building the graph compares the files' tensors with the model's, and loads none. */
+static bool check_denoiser(const Generation *g, Error *err) {
+    Bundle text = {0}, feeds = {0};
+    Sampling trial = g->sampling;
+    trial.positive = &text;
+    bool ok =
+        (g->job.model->traits.text_length == 0 || put_blank_text(g, &text, err)) && sample_feeds(&trial, &feeds, err);
+    Graph *graph = ok ? network_graph(trial.denoiser, sample_recipe(trial.model), &feeds, err) : NULL;
+    const Lora *lora = trial.denoiser->options.lora;
+    ok = graph && (!lora || check_lora_fits(lora, graph, err));
+    graph_free(graph);
+    bundle_free(&text);
+    bundle_free(&feeds);
+    return ok;
+}
+
 static bool open_components(Generation *g, Error *err) {
     Job *job = &g->job;
     g->sampling = (Sampling){job->model, .positive = &g->positive, .negative = &g->negative, .observer = job->observer};
     return output_check(job->config, true, err) && job_sample_options(job, &g->sampling.options, err) &&
-           read_noise(g, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) &&
+           read_noise(g, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) && check_denoiser(g, err) &&
            (g->codec = model_open_codec(job->model, err));
 }
 

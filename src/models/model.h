@@ -16,11 +16,11 @@ typedef struct ModelOptions {
     const char *weights;                                      /* replaces the denoiser's weights */
     double lora_strength;                                     /* for `weights` that turn out to be a LoRA */
     DType weights_dtype, vae_dtype, text_encoder_dtype;
-    bool encoders_only;  /* the denoiser will not be opened, so its config may be absent */
-    bool from_scratch;   /* without `weights`, the denoiser starts from fresh ones */
+    bool from_scratch;   /* the denoiser starts from fresh weights */
     bool pixels;         /* no VAE: latents are the pixels in [-1, 1] */
     bool word_vectors;   /* no text encoder: each word is a fixed random vector */
     bool predicts_clean; /* the denoiser gives the clean clip, not the velocity */
+    bool encoders_only;  /* the denoiser will not be opened, so its config may be absent */
     int64_t text_length; /* 0: the family's */
     uint64_t seed;
 } ModelOptions;
