@@ -78,8 +78,11 @@ TEST(encoders_need_no_transformer) {
 TEST(a_vae_of_other_channels_is_refused) {
     Model *model = open_with((ModelOptions){wan_with(""), .vae = FIXTURES "/wan/vae"});
     OK(model);
+    Device *device = model->device = device_new(reference_backend_new(&test_error), &test_error);
+    OK(device);
     REFUSED(model_open_codec(model, &test_error), REEL_BAD_INPUT, "latents of 4 channels");
     model_free(model);
+    device_free(device);
 }
 
 TEST(an_invalid_size_gets_its_nearest_valid_ones) {
