@@ -88,8 +88,9 @@ static const Scheme *scheme_of(const DrawOptions *options, DrawScheme usual) {
         [DRAW_FLOW_SIGMA_SQRT] = {even, next_thousandth, inverse_square},
         [DRAW_FLOW_COSMAP] = {even, next_thousandth, cosmap},
     };
-    assert(usual != DRAW_AUTO);
-    return &schemes[options->scheme == DRAW_AUTO ? usual : options->scheme];
+    const Scheme *scheme = &schemes[options->scheme == DRAW_AUTO ? usual : options->scheme];
+    assert(scheme->sigma);
+    return scheme;
 }
 
 /* A part of the timesteps or of the quantiles, less its end. */

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define VIDEO "video=" EXPECTED("encode_video")
+#define VIDEO ("video=" EXPECTED("encode_video"))
 
 static void expect_video_shape(Outcome outcome, Shape shape) {
     EXITS(outcome, 0, "");
@@ -13,7 +13,7 @@ static void expect_video_shape(Outcome outcome, Shape shape) {
 
 TEST(a_prompt_is_encoded_as_the_pipeline_does_even_without_a_transformer) {
     expect_output(RUN_WAN("encode", PROMPT, "max_sequence_length=40"), EXPECTED("encode_prompt"), 1e-4);
-    expect_output(RUN_WAN("encode", PROMPT, "max_sequence_length=40", "model=" FIXTURES "/text/umt5"),
+    expect_output(RUN_WAN("encode", PROMPT, "max_sequence_length=40", ("model=" FIXTURES "/text/umt5")),
                   EXPECTED("encode_prompt"), 1e-4);
 }
 
@@ -27,7 +27,7 @@ TEST(a_tensor_is_encoded_as_diffusers_does) { expect_output(RUN_WAN("encode", VI
 
 TEST(latents_are_decoded_as_diffusers_does) {
     const char *video = tensor_file_with("video.safetensors", EXPECTED("generate_unipc"), "latents", NULL);
-    expect_output(RUN_WAN("decode", "latents=" EXPECTED("generate_unipc")), video, 1e-4);
+    expect_output(RUN_WAN("decode", ("latents=" EXPECTED("generate_unipc"))), video, 1e-4);
 }
 
 TEST(size_keys_apply_to_a_tensor) {
@@ -42,9 +42,9 @@ TEST(a_video_file_keeps_its_own_size_as_far_as_the_vae_allows) {
     expect_video_shape(RUN_WAN("encode", "video=clip.mp4", "fps=8", "height=8", "width=24"), SHAPE(1, 3, 5, 8, 24));
     EXITS(RUN_WAN("encode", "video=clip.mp4", "height=20"), 2, "height=16 or height=24");
 
-    EXITS(RUN_WAN("decode", "latents=" EXPECTED("generate_unipc"), "out=decoded.mp4"), 0, "");
+    EXITS(RUN_WAN("decode", ("latents=" EXPECTED("generate_unipc")), "out=decoded.mp4"), 0, "");
     expect_video_shape(RUN_WAN("encode", "video=decoded.mp4"), SHAPE(1, 3, 5, 16, 32));
-    EXITS(RUN_WAN("decode", "latents=" EXPECTED("batch"), "out=decoded.mp4"), 2, "holds 2 clips");
+    EXITS(RUN_WAN("decode", ("latents=" EXPECTED("batch")), "out=decoded.mp4"), 2, "holds 2 clips");
 }
 
 TEST(bad_input_is_refused) {
@@ -55,7 +55,7 @@ TEST(bad_input_is_refused) {
     EXITS(RUN_WAN("encode", "video=six.safetensors"), 2, "num_frames=5");
 
     EXITS(RUN_WAN("decode", "seed=1"), 2, "nothing to decode");
-    EXITS(RUN_WAN("decode", "latents=" EXPECTED("batch_unusual")), 2, "[any, 4, any, any, any]");
+    EXITS(RUN_WAN("decode", ("latents=" EXPECTED("batch_unusual"))), 2, "[any, 4, any, any, any]");
     Array *latents = test_zeros(SHAPE(1, 4, 1, 1, 1));
     *(float *)latents->data = INFINITY;
     tensor_file_with("infinite.safetensors", EXPECTED("noise"), "latents", latents);

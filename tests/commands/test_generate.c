@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#define FROM_NOISE(...) RUN_WAN("generate", PROMPT, "noise=" EXPECTED("noise"), "num_inference_steps=6", __VA_ARGS__)
+#define FROM_NOISE(...) RUN_WAN("generate", PROMPT, ("noise=" EXPECTED("noise")), "num_inference_steps=6", __VA_ARGS__)
 #define FROM_SEED(...)                                                                                                 \
     RUN_WAN("generate", PROMPT, "num_frames=5", "height=16", "width=32", "num_inference_steps=2", __VA_ARGS__)
 
@@ -26,8 +26,8 @@ TEST(skip_layer_guidance_leaves_blocks_out_of_some_negative_passes) {
 }
 
 TEST(a_scaled_lora_matches_the_pipeline_as_lora_or_as_a_checkpoint) {
-    expect_output(FROM_NOISE("lora=" WAN "/lora", "lora_scale=0.7"), EXPECTED("generate_lora"), 1e-3);
-    expect_output(FROM_NOISE("weights=" WAN "/lora", "lora_scale=0.7"), EXPECTED("generate_lora"), 1e-3);
+    expect_output(FROM_NOISE(("lora=" WAN "/lora"), "lora_scale=0.7"), EXPECTED("generate_lora"), 1e-3);
+    expect_output(FROM_NOISE(("weights=" WAN "/lora"), "lora_scale=0.7"), EXPECTED("generate_lora"), 1e-3);
 }
 
 TEST(weights_replace_the_models_own) {
@@ -39,7 +39,7 @@ TEST(weights_replace_the_models_own) {
 
     tensor_file_with("checkpoint/weights.safetensors", WAN_WEIGHTS, "", NULL);
     tensor_file_with("checkpoint/optimizer.safetensors", EXPECTED("noise"), "", NULL);
-    const char *places[] = {"weights=checkpoint", "weights=" WAN, "weights=" WAN_WEIGHTS};
+    const char *places[] = {"weights=checkpoint", ("weights=" WAN), ("weights=" WAN_WEIGHTS)};
     for (int i = 0; i < COUNT(places); i++)
         expect_output(FROM_NOISE("transformer_id=bare", "guidance_scale=1", places[i]), EXPECTED("generate_unguided"),
                       1e-3);
@@ -81,7 +81,7 @@ TEST(bad_input_is_refused_before_sampling) {
         {"out=odd.safetensors/clip.safetensors", "odd.safetensors"},
         {"noise=absent.safetensors", "absent.safetensors"},
         {"noise=odd.safetensors", "[1, 4, 1, 3, 2]"},
-        {"noise=" EXPECTED("solvers"), "\"noise\" is missing"},
+        {("noise=" EXPECTED("solvers")), "\"noise\" is missing"},
         {"slg_layers=[2]", "block 2"},
         {"lora=absent.safetensors", "absent.safetensors"},
         {"weights=lacking.safetensors", "proj_out.bias"},

@@ -2,15 +2,16 @@
 #include "commands/wan_fixture.h"
 
 TEST(full_training_matches_diffusers) {
-    expect_output(RUN_WAN("replay", "batch=" EXPECTED("batch")), EXPECTED("replay_full"), 1e-4);
+    expect_output(RUN_WAN("replay", ("batch=" EXPECTED("batch"))), EXPECTED("replay_full"), 1e-4);
 }
 
 TEST(lora_training_matches_peft) {
-    expect_output(RUN_WAN("replay", "batch=" EXPECTED("batch"), "lora=" WAN "/lora"), EXPECTED("replay_lora"), 1e-4);
+    expect_output(RUN_WAN("replay", ("batch=" EXPECTED("batch")), ("lora=" WAN "/lora")), EXPECTED("replay_lora"),
+                  1e-4);
 }
 
 TEST(an_unusual_config_with_empty_and_full_captions_matches_diffusers) {
-    expect_output(RUN_WAN("replay", "model=" WAN "/unusual", "batch=" EXPECTED("batch_unusual")),
+    expect_output(RUN_WAN("replay", ("model=" WAN "/unusual"), ("batch=" EXPECTED("batch_unusual"))),
                   EXPECTED("replay_unusual"), 1e-4);
 }
 
@@ -33,5 +34,5 @@ TEST(a_bad_batch_is_refused_by_its_tensor) {
 }
 
 TEST(a_lora_given_as_weights_is_pointed_to_its_key) {
-    EXITS(RUN_WAN("replay", "batch=" EXPECTED("batch"), "weights=" WAN "/lora"), 2, "give it as lora=");
+    EXITS(RUN_WAN("replay", ("batch=" EXPECTED("batch")), ("weights=" WAN "/lora")), 2, "give it as lora=");
 }
