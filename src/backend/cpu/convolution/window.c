@@ -1,0 +1,140 @@
+#include "backend/cpu/convolution/window.h"
+
+#include <string.h>
+
+static Window forward_window(const ConvolutionGeometry *g) {
+    int64_t taps = volume(g->kernel);
+    Window w = {.batch = g->batch,
+                .source_channels = g->in_channels,
+                .result_channels = g->out_channels,
+                .step = {1, 1, 1},
+                .tap_pitch = {g->kernel[1] * g->kernel[2], g->kernel[2], 1},
+                .source_pitch = taps,
+                .result_pitch = taps * g->in_channels};
+    for (int axis = 0; axis < CLIP_AXES; axis++) {
+        w.source[axis] = g->in[axis];
+        w.result[axis] = w.places[axis] = g->out[axis];
+        w.kernel[axis] = g->kernel[axis];
+        w.stride[axis] = g->stride[axis];
+        w.before[axis] = g->before[axis];
+    }
+    return w;
+}
+
+static int64_t remainders(const ConvolutionGeometry *g, int axis) { return MIN(g->stride[axis], g->in[axis]); }
+
+/* Input r + j * stride is read by the taps k = r + before (mod stride), of output j + (r + before - k) / stride.
+ * Taking those taps from the last to the first makes that an ordinary window over the outputs. */
+static Window backward_window(const ConvolutionGeometry *g, int64_t index) {
+    Window forward = forward_window(g);
+    Window w = {.batch = g->batch,
+                .source_channels = g->out_channels,
+                .result_channels = g->in_channels,
+                .stride = {1, 1, 1},
+                .source_pitch = forward.result_pitch,
+                .result_pitch = forward.source_pitch};
+    for (int axis = 0; axis < CLIP_AXES; axis++) {
+        int64_t stride = g->stride[axis], remainder = index % remainders(g, axis);
+        int64_t reach = remainder + g->before[axis], lowest_tap = reach % stride;
+        index /= remainders(g, axis);
+        w.source[axis] = g->out[axis];
+        w.result[axis] = g->in[axis];
+        w.first[axis] = remainder;
+        w.step[axis] = stride;
+        w.places[axis] = ceil_div(g->in[axis] - remainder, stride);
+        w.kernel[axis] = ceil_div(g->kernel[axis] - lowest_tap, stride);
+        w.before[axis] = w.kernel[axis] - 1 - reach / stride;
+        w.weight_first += (lowest_tap + (w.kernel[axis] - 1) * stride) * forward.tap_pitch[axis];
+        w.tap_pitch[axis] = -stride * forward.tap_pitch[axis];
+    }
+    return w;
+}
+
+int64_t window_count(const Node *node) {
+    const ConvolutionGeometry *g = node->attrs;
+    return node->op == &op_convolution_input_gradient ? remainders(g, 0) * remainders(g, 1) * remainders(g, 2) : 1;
+}
+
+Window window_of(const Node *node, int64_t index) {
+    return node->op == &op_convolution_input_gradient ? backward_window(node->attrs, index)
+                                                      : forward_window(node->attrs);
+}
+
+/* Splits a number into its coordinates, and returns what is left over. */
+static int64_t locate(int64_t number, const int64_t extent[CLIP_AXES], int64_t at[CLIP_AXES]) {
+    for (int axis = CLIP_AXES - 1; axis >= 0; axis--) {
+        at[axis] = number % extent[axis];
+        number /= extent[axis];
+    }
+    return number;
+}
+
+int64_t window_result_pixel(const Window *w, int64_t place) {
+    int64_t at[CLIP_AXES], pixel = locate(place, w->places, at);
+    for (int axis = 0; axis < CLIP_AXES; axis++)
+        pixel = pixel * w->result[axis] + w->first[axis] + at[axis] * w->step[axis];
+    return pixel;
+}
+
+int64_t window_weight_index(const Window *w, int64_t tap) {
+    int64_t at[CLIP_AXES], index = w->weight_first;
+    locate(tap, w->kernel, at);
+    for (int axis = 0; axis < CLIP_AXES; axis++) index += at[axis] * w->tap_pitch[axis];
+    return index;
+}
+
+/* Copies `count` pixels of a line from `start` on, with zeros where there is none. The line may be NULL. */
+static void copy_pixels(const Window *w, const float *line, int64_t start, int64_t count, float *to) {
+    int64_t channels = w->source_channels, size = channels * (int64_t)sizeof(float);
+    int64_t low = MAX(start, 0), high = line ? MIN(start + count, w->source[COLUMN_AXIS]) : low;
+    if (high - low < count) memset(to, 0, count * size);
+    if (high > low) memcpy(to + (low - start) * channels, line + low * channels, (high - low) * size);
+}
+
+/* The places lie in one line, and so do the taps. */
+static void unfold_line(const Window *w, const float *source, Span places, Span taps, float *rows, int64_t pitch) {
+    int64_t place[CLIP_AXES], tap[CLIP_AXES], at[CLIP_AXES], sample = locate(places.first, w->places, place);
+    locate(taps.first, w->kernel, tap);
+    for (int axis = 0; axis < CLIP_AXES; axis++) at[axis] = place[axis] * w->stride[axis] + tap[axis] - w->before[axis];
+    const float *line = NULL;
+    if (at[0] >= 0 && at[0] < w->source[0] && at[1] >= 0 && at[1] < w->source[1])
+        line = source + ((sample * w->source[0] + at[0]) * w->source[1] + at[1]) * w->source[2] * w->source_channels;
+    for (int64_t i = 0; i < places.count; i++)
+        copy_pixels(w, line, at[COLUMN_AXIS] + i * w->stride[COLUMN_AXIS], taps.count, rows + i * pitch);
+}
+
+/* The part of `whole` from `done` on that stays within one line. */
+static Span rest_of_line(Span whole, int64_t done, int64_t line_length) {
+    int64_t first = whole.first + done;
+    return (Span){first, MIN(whole.count - done, line_length - first % line_length)};
+}
+
+void window_unfold(const Window *w, const float *source, Span places, Span taps, float *rows) {
+    int64_t pitch = taps.count * w->source_channels;
+    for (int64_t row = 0; row < places.count;) {
+        Span line = rest_of_line(places, row, w->places[COLUMN_AXIS]);
+        for (int64_t tap = 0; tap < taps.count;) {
+            Span run = rest_of_line(taps, tap, w->kernel[COLUMN_AXIS]);
+            unfold_line(w, source, line, run, rows + row * pitch + tap * w->source_channels, pitch);
+            tap += run.count;
+        }
+        row += line.count;
+    }
+}
+
+static void gather_floats(float *to, DType dtype, const void *from, int64_t first, int64_t pitch, int64_t count) {
+    if (dtype == DTYPE_F32)
+        for (int64_t i = 0; i < count; i++) to[i] = ((const float *)from)[first + i * pitch];
+    else
+        for (int64_t i = 0; i < count; i++) to[i] = (float)dtype_load(dtype, from, first + i * pitch);
+}
+
+void window_arrange_weight(const Window *w, DType dtype, const void *weight, float *matrix, int threads) {
+    int64_t inner = w->source_channels, outer = w->result_channels;
+    /* One channel's taps share cache lines in the stored weight, so they are taken together. */
+#pragma omp parallel for num_threads(threads)
+    for (int64_t channel = 0; channel < inner; channel++)
+        for (int64_t tap = 0; tap < volume(w->kernel); tap++)
+            gather_floats(matrix + (tap * inner + channel) * outer, dtype, weight,
+                          window_weight_index(w, tap) + channel * w->source_pitch, w->result_pitch, outer);
+}
