@@ -9,6 +9,12 @@ typedef struct ClipSize {
     int64_t frames, height, width;
 } ClipSize;
 
+typedef struct VaeOptions {
+    bool whole_batch; /* in place of one clip at a time */
+    bool tiling;
+    int64_t tile_size, tile_overlap; /* in pixels; 0: the family's */
+} VaeOptions;
+
 /* Texts are never NULL; "" means not given. They are borrowed for the model's life. */
 typedef struct ModelOptions {
     const char *folder;
@@ -16,6 +22,7 @@ typedef struct ModelOptions {
     const char *weights;                                      /* replaces the denoiser's weights */
     double lora_strength;                                     /* for `weights` that turn out to be a LoRA */
     DType weights_dtype, vae_dtype, text_encoder_dtype;
+    VaeOptions vae_options;
     bool from_scratch;   /* the denoiser starts from fresh weights */
     bool pixels;         /* no VAE: latents are the pixels in [-1, 1] */
     bool word_vectors;   /* no text encoder: each word is a fixed random vector */

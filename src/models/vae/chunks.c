@@ -1,0 +1,159 @@
+#include "models/vae/chunks.h"
+
+#include <string.h>
+
+/* Every other input or output is a cache. */
+static const char SOURCE[] = "source", RESULT[] = "result";
+
+enum { BATCH, CHANNELS, FRAMES, HEIGHT, WIDTH };
+
+Tensor with_history(Scope scope, const Chunk *chunk, Tensor x, int64_t count) {
+    const char *name = child(scope, "history").path;
+    Tensor earlier = optional_input(scope.graph, name);
+    if (earlier) x = concat(earlier, x, 1);
+    int64_t kept = MIN(count, dim(x, 1));
+    if (!chunk->is_last) graph_output(name, slice(x, 1, dim(x, 1) - kept, kept));
+    return x;
+}
+
+/* The part of a clip that a stream of chunks reads or writes. `frame` moves on with each chunk. */
+typedef struct Region {
+    const Array *clip;
+    int64_t sample, samples, frame, top, height, left, width;
+} Region;
+
+typedef struct Run {
+    const Pass *pass;
+    Region from, to;
+    float *row_weights, *column_weights;
+    Bundle inputs, outputs[2];
+    int64_t chunks_done, chunks_in_all;
+} Run;
+
+static Shape chunk_shape(const Region *r, int64_t frames) {
+    return SHAPE(r->samples, frames, r->height, r->width, r->clip->shape.dim[CHANNELS]);
+}
+
+/* Where the clip holds one channel of a line; lines are numbered through a chunk of this many frames. */
+static float *line_in_clip(const Region *r, int64_t frames, int64_t line, int64_t channel) {
+    const int64_t *size = r->clip->shape.dim;
+    int64_t row = line % r->height, frame = line / r->height % frames, sample = line / r->height / frames;
+    int64_t picture = ((r->sample + sample) * size[CHANNELS] + channel) * size[FRAMES] + r->frame + frame;
+    return (float *)r->clip->data + (picture * size[HEIGHT] + r->top + row) * size[WIDTH] + r->left;
+}
+
+static bool take_frames(Run *run, int64_t frames, Error *err) {
+    Region *r = &run->from;
+    int64_t channels = r->clip->shape.dim[CHANNELS];
+    float *chunk = bundle_new(&run->inputs, SOURCE, DTYPE_F32, chunk_shape(r, frames), err);
+    if (!chunk) return false;
+    for (int64_t line = 0; line < r->samples * frames * r->height; line++)
+        for (int64_t channel = 0; channel < channels; channel++) {
+            const float *from = line_in_clip(r, frames, line, channel);
+            for (int64_t x = 0; x < r->width; x++) chunk[(line * r->width + x) * channels + channel] = from[x];
+        }
+    r->frame += frames;
+    return true;
+}
+
+static void blend_frames(Run *run, const Array *made) {
+    Region *r = &run->to;
+    int64_t channels = r->clip->shape.dim[CHANNELS], frames = made->shape.dim[1];
+    assert(shape_equal(made->shape, chunk_shape(r, frames)) && r->frame + frames <= r->clip->shape.dim[FRAMES]);
+    const float *chunk = made->data;
+    for (int64_t line = 0; line < r->samples * frames * r->height; line++)
+        for (int64_t channel = 0; channel < channels; channel++) {
+            float *to = line_in_clip(r, frames, line, channel), row_weight = run->row_weights[line % r->height];
+            for (int64_t x = 0; x < r->width; x++)
+                to[x] += row_weight * run->column_weights[x] * chunk[(line * r->width + x) * channels + channel];
+        }
+    r->frame += frames;
+}
+
+typedef struct Context {
+    ChunkGraph graph;
+    Chunk chunk;
+} Context;
+
+static void build(Scope scope, const void *context) {
+    const Context *c = context;
+    Tensor made = c->graph(scope, &c->chunk, input(scope.graph, SOURCE));
+    if (made) graph_output(RESULT, made);
+}
+
+/* Blends the result in, and lends the caches to the next chunk. */
+static bool hand_on(Run *run, const Bundle *outputs, Error *err) {
+    for (int64_t i = 0; i < outputs->entries.count; i++) {
+        BundleEntry *entry = outputs->entries.items[i];
+        if (!text_equal(entry->name, RESULT)) {
+            if (!bundle_borrow(&run->inputs, entry->name, entry->array, err)) return false;
+        } else if (entry->array.shape.dim[1]) {
+            blend_frames(run, &entry->array);
+            entry->array.shape.dim[1] = 0; /* spent, should a later chunk make none */
+        }
+    }
+    return true;
+}
+
+static bool run_chunk(Run *run, int64_t index, Error *err) {
+    const Pass *pass = run->pass;
+    int64_t left = run->from.clip->shape.dim[FRAMES] - run->from.frame;
+    int64_t frames = MIN(left, index ? pass->later_frames : pass->first_frames);
+    Context context = {pass->graph, {pass->config, .is_first = index == 0, .is_last = frames == left}};
+    Recipe recipe = {build, &context, pass->is_decoder * 4 + context.chunk.is_first * 2 + context.chunk.is_last};
+    /* A chunk reads the caches in one bundle while it fills the other. */
+    Bundle *outputs = &run->outputs[index % 2];
+    if (!may_go_on(pass->observer, err) || !take_frames(run, frames, err) ||
+        !network_run(pass->network, recipe, &run->inputs, outputs, err) || !hand_on(run, outputs, err))
+        return false;
+    tell_progress(pass->observer, pass->task, ++run->chunks_done, run->chunks_in_all, "");
+    return true;
+}
+
+static void place_tile(Region *r, const Pass *pass, int64_t sample, int64_t row, int64_t column) {
+    const int64_t *size = r->clip->shape.dim;
+    int64_t scale = size[HEIGHT] / pass->rows.extent;
+    *r = (Region){.clip = r->clip,
+                  .sample = sample,
+                  .samples = MIN(pass->samples_at_once, size[BATCH] - sample),
+                  .top = tile_start(pass->rows, row) * scale,
+                  .height = pass->rows.size * scale,
+                  .left = tile_start(pass->columns, column) * scale,
+                  .width = pass->columns.size * scale};
+}
+
+static bool run_tile(Run *run, int64_t sample, int64_t tile, Error *err) {
+    const Pass *pass = run->pass;
+    int64_t row = tile / pass->columns.count, column = tile % pass->columns.count;
+    place_tile(&run->from, pass, sample, row, column);
+    place_tile(&run->to, pass, sample, row, column);
+    int64_t scale = run->to.height / pass->rows.size;
+    tile_weights(pass->rows, row, scale, run->row_weights);
+    tile_weights(pass->columns, column, scale, run->column_weights);
+    bool ok = true;
+    for (int64_t i = 0; ok && run->from.frame < run->from.clip->shape.dim[FRAMES]; i++) ok = run_chunk(run, i, err);
+    assert(!ok || run->to.frame == run->to.clip->shape.dim[FRAMES]);
+    bundle_free(&run->inputs);
+    bundle_free(&run->outputs[0]);
+    bundle_free(&run->outputs[1]);
+    return ok;
+}
+
+bool run_in_chunks(const Pass *pass, const Array *source, const Array *result, Error *err) {
+    int64_t batch = source->shape.dim[BATCH], tiles = pass->rows.count * pass->columns.count;
+    int64_t chunks = 1 + ceil_div(MAX(source->shape.dim[FRAMES] - pass->first_frames, 0), pass->later_frames);
+    float *weights = NEW(float, result->shape.dim[HEIGHT] + result->shape.dim[WIDTH], err);
+    if (!weights) return false;
+    Run run = {.pass = pass,
+               .from.clip = source,
+               .to.clip = result,
+               .row_weights = weights,
+               .column_weights = weights + result->shape.dim[HEIGHT],
+               .chunks_in_all = ceil_div(batch, pass->samples_at_once) * tiles * chunks};
+    memset(result->data, 0, array_bytes(result));
+    bool ok = true;
+    for (int64_t sample = 0; ok && sample < batch; sample += pass->samples_at_once)
+        for (int64_t tile = 0; ok && tile < tiles; tile++) ok = run_tile(&run, sample, tile, err);
+    memory_free(weights);
+    return ok;
+}

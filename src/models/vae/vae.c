@@ -1,0 +1,164 @@
+#include "models/vae/vae.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct VaeCodec {
+    Codec codec;
+    Vae *vae;
+    Network *network;
+    bool whole_batch;
+    int64_t tile_size, tile_overlap; /* in latent pixels; a size of 0 is no tiling */
+} VaeCodec;
+
+static bool all_finite(const Array *array) {
+    const float *values = array->data;
+    bool finite = true;
+    for (int64_t i = 0, count = elements(array->shape); i < count; i++) finite &= isfinite(values[i]) != 0;
+    return finite;
+}
+
+static bool check_clip(const char *name, const Array *clip, int64_t channels, Error *err) {
+    if (clip->dtype != DTYPE_F32 || clip->shape.rank != 5 || clip->shape.dim[1] != channels || !elements(clip->shape)) {
+        error_set(err, REEL_BAD_INPUT, "`%s` is %s %s, which does not fit the VAE", name, dtype_name(clip->dtype),
+                  shape_text(clip->shape).s);
+        return advise(err, "give float32 [batch, %" PRId64 ", frames, height, width]", channels);
+    }
+    if (all_finite(clip)) return true;
+    error_set(err, REEL_BAD_INPUT, "`%s` holds NaN or infinity", name);
+    return advise(err, "check what made it");
+}
+
+static bool check_video_size(const Vae *vae, Shape video, Error *err) {
+    const int64_t *size = video.dim;
+    if ((size[2] - 1) % vae->time_stride == 0 && size[3] % vae->space_stride == 0 && size[4] % vae->space_stride == 0)
+        return true;
+    error_set(err, REEL_BAD_INPUT, "the VAE cannot encode a video of %s", shape_text(video).s);
+    return advise(
+        err, "num_frames must be 1 more than a multiple of %" PRId64 ", and height and width multiples of %" PRId64,
+        vae->time_stride, vae->space_stride);
+}
+
+static bool run_pass(const VaeCodec *self, bool decodes, const Array *source, const Array *result, Error *err) {
+    const int64_t *latent_size = (decodes ? source : result)->shape.dim;
+    Pass pass = {.task = decodes ? "decoding" : "encoding",
+                 .network = self->network,
+                 .graph = decodes ? self->vae->decoder : self->vae->encoder,
+                 .is_decoder = decodes,
+                 .config = self->vae,
+                 .samples_at_once = self->whole_batch ? latent_size[0] : 1,
+                 .first_frames = 1,
+                 .later_frames = decodes ? 1 : self->vae->time_stride,
+                 .rows = tiles_cover(latent_size[3], self->tile_size, self->tile_overlap),
+                 .columns = tiles_cover(latent_size[4], self->tile_size, self->tile_overlap),
+                 .observer = self->codec.observer};
+    if (!run_in_chunks(&pass, source, result, err)) return false;
+    if (all_finite(result)) return true;
+    error_set(err, REEL_BAD_INPUT, "%s with %s gave NaN or infinity", pass.task, self->network->options.weights->path);
+    return advise(err, "check that these weights are undamaged, and that the input is in its usual range");
+}
+
+static bool new_array(Bundle *out, const char *name, Shape shape, Array *array, Error *err) {
+    *array = (Array){DTYPE_F32, shape, bundle_new(out, name, DTYPE_F32, shape, err)};
+    return array->data != NULL;
+}
+
+static int64_t channel_size(Shape clip) { return clip.dim[2] * clip.dim[3] * clip.dim[4]; }
+
+static void normalise(const Vae *vae, const Array *moments, float *latents, float *deviations) {
+    int64_t size = channel_size(moments->shape), channels = vae->latent_channels;
+    for (int64_t sample = 0; sample < moments->shape.dim[0]; sample++)
+        for (int64_t channel = 0; channel < channels; channel++) {
+            const float *mean = (const float *)moments->data + (2 * sample * channels + channel) * size;
+            const float *log_variance = mean + channels * size;
+            for (int64_t i = 0; i < size; i++) {
+                *latents++ = (float)((mean[i] - vae->latents_mean[channel]) / vae->latents_std[channel]);
+                *deviations++ = (float)(exp(fmin(fmax(log_variance[i], -30), 20) / 2) / vae->latents_std[channel]);
+            }
+        }
+}
+
+static bool encode(Codec *codec, const Array *video, Bundle *out, Error *err) {
+    const VaeCodec *self = (VaeCodec *)codec;
+    const Vae *vae = self->vae;
+    if (!check_clip("video", video, vae->pixel_channels, err) || !check_video_size(vae, video->shape, err))
+        return false;
+    const int64_t *size = video->shape.dim;
+    Shape shape = SHAPE(size[0], vae->latent_channels, (size[2] - 1) / vae->time_stride + 1,
+                        size[3] / vae->space_stride, size[4] / vae->space_stride);
+    Array moments, latents, deviations;
+    if (!new_array(out, "moments", with_dim(shape, 1, 2 * vae->latent_channels), &moments, err) ||
+        !new_array(out, "latents", shape, &latents, err) ||
+        !new_array(out, "latents_deviation", shape, &deviations, err) || !run_pass(self, false, video, &moments, err))
+        return false;
+    normalise(vae, &moments, latents.data, deviations.data);
+    return true;
+}
+
+static void denormalise(const Vae *vae, const Array *latents, float *raw) {
+    int64_t size = channel_size(latents->shape);
+    for (int64_t i = 0, count = elements(latents->shape); i < count; i++) {
+        int64_t channel = i / size % vae->latent_channels;
+        raw[i] = (float)(((const float *)latents->data)[i] * vae->latents_std[channel] + vae->latents_mean[channel]);
+    }
+}
+
+static void clamp_pixels(const Array *video) {
+    float *pixels = video->data;
+    for (int64_t i = 0, count = elements(video->shape); i < count; i++) pixels[i] = MIN(MAX(pixels[i], -1), 1);
+}
+
+static bool decode(Codec *codec, const Array *latents, Bundle *out, Error *err) {
+    const VaeCodec *self = (VaeCodec *)codec;
+    const Vae *vae = self->vae;
+    if (!check_clip("latents", latents, vae->latent_channels, err)) return false;
+    const int64_t *size = latents->shape.dim;
+    Shape shape = SHAPE(size[0], vae->pixel_channels, (size[2] - 1) * vae->time_stride + 1, size[3] * vae->space_stride,
+                        size[4] * vae->space_stride);
+    Array raw = {DTYPE_F32, latents->shape, memory_aligned(array_bytes(latents), err)}, video;
+    if (!raw.data) return false;
+    denormalise(vae, latents, raw.data);
+    bool ok = new_array(out, "video", shape, &video, err) && run_pass(self, true, &raw, &video, err);
+    if (ok) clamp_pixels(&video);
+    memory_free(raw.data);
+    return ok;
+}
+
+static void free_codec(Codec *codec) {
+    VaeCodec *self = (VaeCodec *)codec;
+    network_free(self->network);
+    memory_free(self->vae);
+    memory_free(self);
+}
+
+static bool choose_tiles(VaeCodec *self, const VaeOptions *options, Error *err) {
+    if (!options->tiling) return true;
+    int64_t stride = self->vae->space_stride, size = options->tile_size ? options->tile_size : self->vae->tile_size;
+    self->tile_size = size / stride;
+    self->tile_overlap = options->tile_overlap ? ceil_div(options->tile_overlap, stride) : ceil_div(self->tile_size, 4);
+    if (self->tile_size > self->tile_overlap) return true;
+    error_set(err, REEL_BAD_INPUT, "tiles of %" PRId64 " pixels cannot overlap by %" PRId64, size,
+              MAX(self->tile_overlap, 1) * stride);
+    return advise(err, "make vae_tile_size larger than vae_tile_overlap; both count in steps of %" PRId64, stride);
+}
+
+static bool open_network(VaeCodec *self, const Model *model, Error *err) {
+    TensorFile *weights = safetensors_open(model->vae_folder, err);
+    if (!weights) return false;
+    NetworkOptions options = {.weights = weights, .weights_dtype = model->options.vae_dtype};
+    self->network = network_new(model->device, options, err);
+    return self->network != NULL;
+}
+
+Codec *vae_open(const Model *model, const Vae *vae, int64_t config_size, Error *err) {
+    VaeCodec *self = NEW(VaeCodec, 1, err);
+    if (!self) return NULL;
+    *self = (VaeCodec){.codec = {encode, decode, free_codec},
+                       .vae = memory_new(1, config_size, err),
+                       .whole_batch = model->options.vae_options.whole_batch};
+    if (self->vae) memcpy(self->vae, vae, config_size);
+    if (self->vae && choose_tiles(self, &model->options.vae_options, err) && open_network(self, model, err))
+        return &self->codec;
+    free_codec(&self->codec);
+    return NULL;
+}

@@ -1,0 +1,20 @@
+/* The Codec of every VAE. A family gives its sizes and two chunk graphs; checks, slicing, tiling and the
+ * normalisation of latents are here. */
+#pragma once
+
+#include "models/model.h"
+#include "models/vae/chunks.h"
+
+enum { MAX_LATENT_CHANNELS = 256 };
+
+typedef struct Vae {
+    int64_t pixel_channels, latent_channels, time_stride, space_stride;
+    double latents_mean[MAX_LATENT_CHANNELS], latents_std[MAX_LATENT_CHANNELS];
+    int64_t tile_size; /* in pixels, unless the user gives one */
+    /* The first chunk is one frame, and each later one makes or is one latent frame. The encoder gives the mean, then
+     * the log-variance. The decoder takes latents that are not normalised. */
+    ChunkGraph encoder, decoder;
+} Vae;
+
+/* `vae` is the first member of the family's config, which is copied and reaches the graphs as `chunk->config`. */
+Codec *vae_open(const Model *model, const Vae *vae, int64_t config_size, Error *err);
