@@ -36,6 +36,21 @@ typedef struct RunningSoftmax {
     float largest, total;
 } RunningSoftmax;
 
+/* A small square of pixels or points: channel c of (y, x) is data[y * row_pitch + x * pitch + c]. */
+typedef struct Grid {
+    float *data;
+    int64_t row_pitch, pitch;
+} Grid;
+
+/* Winograd's transforms: a patch and points are 6 by 6, a tile 4 by 4, and taps 3 by 3. */
+typedef enum WinogradStep {
+    PATCH_TO_POINTS,
+    TAPS_TO_POINTS,
+    TILE_TO_POINTS,
+    POINTS_TO_TILE,
+    POINTS_TO_TAPS
+} WinogradStep;
+
 // clang-format off
 #define KERNEL_LIST(X)                                                                                                 \
     X(GemmSizes, gemm_sizes, (void))                                                                                   \
@@ -55,6 +70,7 @@ typedef struct RunningSoftmax {
     X(float, softmax_block, (float *logits, const float *bias, int64_t n, RunningSoftmax *running))                    \
     /* Turns logits into probabilities p, and their gradients dp into those of the logits, p (dp - mean). */           \
     X(void, softmax_gradient, (float *logits, float *dp, const float *bias, int64_t n, float log_sum, float mean))     \
+    X(void, winograd, (WinogradStep step, Grid to, Grid from, int64_t channels))                                       \
     X(GradientSize, gradient_size, (const float *gradient, int64_t n, float clamp))                                    \
     X(void, adam, (const AdamSettings *settings, const Operands *at, int64_t start, int64_t n))                        \
     X(void, blend, (float *y, const float *average, const float *weight, float decay, int64_t n))

@@ -26,7 +26,7 @@ typedef struct Run {
     const Pass *pass;
     Region from, to;
     float *row_weights, *column_weights;
-    Bundle inputs, outputs[2];
+    Bundle inputs, outputs; /* a run reads all inputs before it writes an output, so the two share the caches */
     int64_t chunks_done, chunks_in_all;
 } Run;
 
@@ -82,9 +82,9 @@ static void build(Scope scope, const void *context) {
 }
 
 /* Blends the result in, and lends the caches to the next chunk. */
-static bool hand_on(Run *run, const Bundle *outputs, Error *err) {
-    for (int64_t i = 0; i < outputs->entries.count; i++) {
-        BundleEntry *entry = outputs->entries.items[i];
+static bool hand_on(Run *run, Error *err) {
+    for (int64_t i = 0; i < run->outputs.entries.count; i++) {
+        BundleEntry *entry = run->outputs.entries.items[i];
         if (!text_equal(entry->name, RESULT)) {
             if (!bundle_borrow(&run->inputs, entry->name, entry->array, err)) return false;
         } else if (entry->array.shape.dim[1]) {
@@ -101,10 +101,8 @@ static bool run_chunk(Run *run, int64_t index, Error *err) {
     int64_t frames = MIN(left, index ? pass->later_frames : pass->first_frames);
     Context context = {pass->graph, {pass->config, .is_first = index == 0, .is_last = frames == left}};
     Recipe recipe = {build, &context, pass->is_decoder * 4 + context.chunk.is_first * 2 + context.chunk.is_last};
-    /* A chunk reads the caches in one bundle while it fills the other. */
-    Bundle *outputs = &run->outputs[index % 2];
     if (!may_go_on(pass->observer, err) || !take_frames(run, frames, err) ||
-        !network_run(pass->network, recipe, &run->inputs, outputs, err) || !hand_on(run, outputs, err))
+        !network_run(pass->network, recipe, &run->inputs, &run->outputs, err) || !hand_on(run, err))
         return false;
     tell_progress(pass->observer, pass->task, ++run->chunks_done, run->chunks_in_all, "");
     return true;
@@ -134,8 +132,7 @@ static bool run_tile(Run *run, int64_t sample, int64_t tile, Error *err) {
     for (int64_t i = 0; ok && run->from.frame < run->from.clip->shape.dim[FRAMES]; i++) ok = run_chunk(run, i, err);
     assert(!ok || run->to.frame == run->to.clip->shape.dim[FRAMES]);
     bundle_free(&run->inputs);
-    bundle_free(&run->outputs[0]);
-    bundle_free(&run->outputs[1]);
+    bundle_free(&run->outputs);
     return ok;
 }
 

@@ -1,20 +1,32 @@
 /* Chooses each convolution's method, from its sizes alone. */
-#include "backend/cpu/convolution/methods.h"
+#include "backend/cpu/convolution/onednn.h"
 
-static const ConvolutionMethod *method_for(const Node *node) {
-    static const ConvolutionMethod *const methods[] = {&pointwise_method, &unfolded_weight_gradient_method};
-    for (int64_t i = 0; i < COUNT(methods); i++)
-        if (methods[i]->suits(node)) return methods[i];
-    return &unfolded_method;
+/* With less work than this, oneDNN spends more on generating code than the code saves. */
+enum { ONEDNN_LEAST_FLOPS = 1 << 22 };
+
+static const ConvolutionMethod *own_method(const Node *node) {
+    bool for_weight = node->op == &op_convolution_weight_gradient;
+    if (is_pointwise(node)) return &pointwise_method;
+    if (winograd_pays(node)) return for_weight ? &winograd_weight_gradient_method : &winograd_method;
+    return for_weight ? &unfolded_weight_gradient_method : &unfolded_method;
 }
 
-static int64_t scratch_bytes(const Cpu *cpu, const Node *node) { return method_for(node)->scratch_bytes(cpu, node); }
+static bool prepare(const Cpu *cpu, Task *task, Error *err) {
+    const Node *node = task->node;
+    const ConvolutionMethod *method = own_method(node);
+    task->scratch_bytes = method->scratch_bytes(cpu, node);
+    return method != &unfolded_method || node->op->flops(node) < ONEDNN_LEAST_FLOPS || onednn_prepare(cpu, task, err);
+}
 
-static void run(const Cpu *cpu, const Node *node, const Operands *at) { method_for(node)->run(cpu, node, at); }
+static bool try_run(const Cpu *cpu, const Task *task, const Operands *at, Error *err) {
+    if (task->state) return onednn_run(cpu, task, at, err);
+    own_method(task->node)->run(cpu, task->node, at);
+    return true;
+}
 
 const CpuOp cpu_convolution_ops[] = {
-    {&op_convolution, run, scratch_bytes},
-    {&op_convolution_input_gradient, run, scratch_bytes},
-    {&op_convolution_weight_gradient, run, scratch_bytes},
+    {&op_convolution, .prepare = prepare, .try_run = try_run, .discard = onednn_discard},
+    {&op_convolution_input_gradient, .prepare = prepare, .try_run = try_run, .discard = onednn_discard},
+    {&op_convolution_weight_gradient, .prepare = prepare, .try_run = try_run, .discard = onednn_discard},
     {0},
 };

@@ -1,7 +1,7 @@
 #include "backend/cpu/convolution/methods.h"
 #include "backend/cpu/gemm.h"
 
-static bool suits(const Node *node) {
+bool is_pointwise(const Node *node) {
     const ConvolutionGeometry *g = node->attrs;
     for (int axis = 0; axis < CLIP_AXES; axis++)
         if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis]) return false;
@@ -37,4 +37,4 @@ static void run(const Cpu *cpu, const Node *node, const Operands *at) {
     gemm_run(cpu, &gemm, cpu->threads, at->scratch);
 }
 
-const ConvolutionMethod pointwise_method = {suits, scratch_bytes, run};
+const ConvolutionMethod pointwise_method = {scratch_bytes, run};

@@ -12,8 +12,6 @@ static int64_t taps_at_once(const Window *w) {
     return MAX(1, MIN(volume(w->kernel), BLOCK_COLUMNS / w->source_channels));
 }
 
-static Span part_of(int64_t total, int64_t first, int64_t most) { return (Span){first, MIN(most, total - first)}; }
-
 /* The scratch is the arranged weight, then a share for each thread: rows, sums, and the product's own. */
 typedef struct Layout {
     int64_t weight, rows, sums, share;
@@ -32,25 +30,13 @@ static Layout forward_layout(const Cpu *cpu, const Window *w) {
     return layout_of(cpu, w, (Gemm){BLOCK_PLACES, w->result_channels, taps_at_once(w) * w->source_channels});
 }
 
-static void store_sums(const Window *w, const Operands *at, Span places, const float *sums) {
-    const float *bias = at->in[CONVOLUTION_BIAS], *addend = at->in[CONVOLUTION_ADDEND];
-    int64_t channels = w->result_channels;
-    for (int64_t row = 0; row < places.count; row++, sums += channels) {
-        int64_t start = window_result_pixel(w, places.first + row) * channels;
-        float *result = (float *)at->out[0] + start;
-#pragma omp simd
-        for (int64_t i = 0; i < channels; i++)
-            result[i] = sums[i] + (bias ? bias[i] : 0) + (addend ? addend[start + i] : 0);
-    }
-}
-
-static void run_block(const Cpu *cpu, const Window *w, const Operands *at, Layout layout, Span places) {
+static void run_block(const Cpu *cpu, const Window *w, const Operands *at, Layout layout, Range places) {
     char *share = (char *)at->scratch + layout.weight + omp_get_thread_num() * layout.share;
     float *rows = (float *)share, *sums = (float *)(share + layout.rows);
     int64_t channels = w->result_channels, all_taps = volume(w->kernel);
     if (!all_taps) memset(sums, 0, layout.sums);
     for (int64_t tap = 0; tap < all_taps; tap += taps_at_once(w)) {
-        Span taps = part_of(all_taps, tap, taps_at_once(w));
+        Range taps = part_of(all_taps, tap, taps_at_once(w));
         int64_t columns = taps.count * w->source_channels;
         const float *weight = (const float *)at->scratch + tap * w->source_channels * channels;
         window_unfold(w, at->in[0], places, taps, rows);
@@ -65,10 +51,8 @@ static void run_block(const Cpu *cpu, const Window *w, const Operands *at, Layou
                      .c_stride = channels};
         gemm_run(cpu, &gemm, 1, share + layout.rows + layout.sums);
     }
-    store_sums(w, at, places, sums);
+    window_store(w, at, places, sums);
 }
-
-static bool is_window(const Node *node) { return node->op != &op_convolution_weight_gradient; }
 
 static int64_t scratch_bytes(const Cpu *cpu, const Node *node) {
     int64_t most = 0;
@@ -92,7 +76,7 @@ static void run(const Cpu *cpu, const Node *node, const Operands *at) {
     }
 }
 
-const ConvolutionMethod unfolded_method = {is_window, scratch_bytes, run};
+const ConvolutionMethod unfolded_method = {scratch_bytes, run};
 
 /* The weight's gradient sums over all places. To keep threads busy on a small weight, the places are dealt into a
  * number of piles that depends on the sizes alone, and the piles are added in order. */
@@ -106,13 +90,13 @@ static Layout gradient_layout(const Cpu *cpu, const Window *w) {
     return layout_of(cpu, w, (Gemm){taps_at_once(w) * w->source_channels, w->result_channels, BLOCK_PLACES});
 }
 
-static void sum_pile(const Cpu *cpu, const Window *w, const Operands *at, Layout layout, int64_t pile, Span taps) {
+static void sum_pile(const Cpu *cpu, const Window *w, const Operands *at, Layout layout, int64_t pile, Range taps) {
     int64_t piles = pile_count(w), channels = w->result_channels, columns = taps.count * w->source_channels;
     char *share = (char *)at->scratch + piles * layout.weight + omp_get_thread_num() * layout.share;
     float *sums = (float *)((char *)at->scratch + pile * layout.weight) + taps.first * w->source_channels * channels;
     int64_t start = window_places(w) * pile / piles, end = window_places(w) * (pile + 1) / piles;
     for (int64_t first = start; first < end; first += BLOCK_PLACES) {
-        Span places = part_of(end, first, BLOCK_PLACES);
+        Range places = part_of(end, first, BLOCK_PLACES);
         const float *dy = (const float *)at->in[1] + first * channels;
         window_unfold(w, at->in[0], places, taps, (float *)share);
         Gemm gemm = {columns,
@@ -129,21 +113,15 @@ static void sum_pile(const Cpu *cpu, const Window *w, const Operands *at, Layout
 }
 
 static void store_channel_gradient(const Window *w, const Operands *at, Layout layout, int64_t channel) {
-    const float *addend = at->in[CONVOLUTION_ADDEND];
     int64_t pile_pitch = layout.weight / (int64_t)sizeof(float), piles = pile_count(w);
     for (int64_t tap = 0; tap < volume(w->kernel); tap++) {
         float *sums = (float *)at->scratch + (tap * w->source_channels + channel) * w->result_channels;
         for (int64_t pile = 1; pile < piles; pile++)
 #pragma omp simd
             for (int64_t out = 0; out < w->result_channels; out++) sums[out] += sums[pile * pile_pitch + out];
-        for (int64_t out = 0; out < w->result_channels; out++) {
-            int64_t index = out * w->result_pitch + channel * w->source_pitch + tap;
-            ((float *)at->out[0])[index] = sums[out] + (addend ? addend[index] : 0);
-        }
+        window_store_gradient(w, at, channel, tap, sums);
     }
 }
-
-static bool is_weight_gradient(const Node *node) { return node->op == &op_convolution_weight_gradient; }
 
 static int64_t gradient_scratch_bytes(const Cpu *cpu, const Node *node) {
     Window w = window_of(node, 0);
@@ -167,4 +145,4 @@ static void run_gradient(const Cpu *cpu, const Node *node, const Operands *at) {
     }
 }
 
-const ConvolutionMethod unfolded_weight_gradient_method = {is_weight_gradient, gradient_scratch_bytes, run_gradient};
+const ConvolutionMethod unfolded_weight_gradient_method = {gradient_scratch_bytes, run_gradient};

@@ -7,6 +7,7 @@ static Window forward_window(const ConvolutionGeometry *g) {
     Window w = {.batch = g->batch,
                 .source_channels = g->in_channels,
                 .result_channels = g->out_channels,
+                .all_channels = g->out_channels,
                 .step = {1, 1, 1},
                 .tap_pitch = {g->kernel[1] * g->kernel[2], g->kernel[2], 1},
                 .source_pitch = taps,
@@ -30,6 +31,7 @@ static Window backward_window(const ConvolutionGeometry *g, int64_t index) {
     Window w = {.batch = g->batch,
                 .source_channels = g->out_channels,
                 .result_channels = g->in_channels,
+                .all_channels = g->in_channels,
                 .stride = {1, 1, 1},
                 .source_pitch = forward.result_pitch,
                 .result_pitch = forward.source_pitch};
@@ -55,9 +57,29 @@ int64_t window_count(const Node *node) {
     return node->op == &op_convolution_input_gradient ? remainders(g, 0) * remainders(g, 1) * remainders(g, 2) : 1;
 }
 
+/* Leaves out the leading taps that only ever read padding: for an image, two thirds of a causal kernel. */
+static Window without_idle_taps(Window w) {
+    for (int axis = 0; axis < CLIP_AXES; axis++) {
+        int64_t idle = MIN(w.before[axis] - (w.places[axis] - 1) * w.stride[axis], w.kernel[axis]);
+        if (idle <= 0) continue;
+        w.kernel[axis] -= idle;
+        w.before[axis] -= idle;
+        w.weight_first += idle * w.tap_pitch[axis];
+    }
+    return w;
+}
+
 Window window_of(const Node *node, int64_t index) {
-    return node->op == &op_convolution_input_gradient ? backward_window(node->attrs, index)
-                                                      : forward_window(node->attrs);
+    if (node->op == &op_convolution_weight_gradient) return forward_window(node->attrs);
+    return without_idle_taps(node->op == &op_convolution ? forward_window(node->attrs)
+                                                         : backward_window(node->attrs, index));
+}
+
+Window window_for_channels(Window w, Range channels) {
+    w.first_channel = channels.first;
+    w.result_channels = channels.count;
+    w.weight_first += channels.first * w.result_pitch;
+    return w;
 }
 
 /* Splits a number into its coordinates, and returns what is left over. */
@@ -69,22 +91,27 @@ static int64_t locate(int64_t number, const int64_t extent[CLIP_AXES], int64_t a
     return number;
 }
 
-int64_t window_result_pixel(const Window *w, int64_t place) {
+static int64_t result_pixel(const Window *w, int64_t place) {
     int64_t at[CLIP_AXES], pixel = locate(place, w->places, at);
     for (int axis = 0; axis < CLIP_AXES; axis++)
         pixel = pixel * w->result[axis] + w->first[axis] + at[axis] * w->step[axis];
     return pixel;
 }
 
-int64_t window_weight_index(const Window *w, int64_t tap) {
+static int64_t weight_index(const Window *w, int64_t tap) {
     int64_t at[CLIP_AXES], index = w->weight_first;
     locate(tap, w->kernel, at);
     for (int axis = 0; axis < CLIP_AXES; axis++) index += at[axis] * w->tap_pitch[axis];
     return index;
 }
 
-/* Copies `count` pixels of a line from `start` on, with zeros where there is none. The line may be NULL. */
-static void copy_pixels(const Window *w, const float *line, int64_t start, int64_t count, float *to) {
+const float *window_line(const Window *w, const float *source, int64_t sample, int64_t frame, int64_t row) {
+    if (frame < 0 || frame >= w->source[FRAME_AXIS] || row < 0 || row >= w->source[ROW_AXIS]) return NULL;
+    int64_t line = (sample * w->source[FRAME_AXIS] + frame) * w->source[ROW_AXIS] + row;
+    return source + line * w->source[COLUMN_AXIS] * w->source_channels;
+}
+
+void window_copy_pixels(const Window *w, const float *line, int64_t start, int64_t count, float *to) {
     int64_t channels = w->source_channels, size = channels * (int64_t)sizeof(float);
     int64_t low = MAX(start, 0), high = line ? MIN(start + count, w->source[COLUMN_AXIS]) : low;
     if (high - low < count) memset(to, 0, count * size);
@@ -92,29 +119,27 @@ static void copy_pixels(const Window *w, const float *line, int64_t start, int64
 }
 
 /* The places lie in one line, and so do the taps. */
-static void unfold_line(const Window *w, const float *source, Span places, Span taps, float *rows, int64_t pitch) {
+static void unfold_line(const Window *w, const float *source, Range places, Range taps, float *rows, int64_t pitch) {
     int64_t place[CLIP_AXES], tap[CLIP_AXES], at[CLIP_AXES], sample = locate(places.first, w->places, place);
     locate(taps.first, w->kernel, tap);
     for (int axis = 0; axis < CLIP_AXES; axis++) at[axis] = place[axis] * w->stride[axis] + tap[axis] - w->before[axis];
-    const float *line = NULL;
-    if (at[0] >= 0 && at[0] < w->source[0] && at[1] >= 0 && at[1] < w->source[1])
-        line = source + ((sample * w->source[0] + at[0]) * w->source[1] + at[1]) * w->source[2] * w->source_channels;
+    const float *line = window_line(w, source, sample, at[FRAME_AXIS], at[ROW_AXIS]);
     for (int64_t i = 0; i < places.count; i++)
-        copy_pixels(w, line, at[COLUMN_AXIS] + i * w->stride[COLUMN_AXIS], taps.count, rows + i * pitch);
+        window_copy_pixels(w, line, at[COLUMN_AXIS] + i * w->stride[COLUMN_AXIS], taps.count, rows + i * pitch);
 }
 
 /* The part of `whole` from `done` on that stays within one line. */
-static Span rest_of_line(Span whole, int64_t done, int64_t line_length) {
+static Range rest_of_line(Range whole, int64_t done, int64_t line_length) {
     int64_t first = whole.first + done;
-    return (Span){first, MIN(whole.count - done, line_length - first % line_length)};
+    return (Range){first, MIN(whole.count - done, line_length - first % line_length)};
 }
 
-void window_unfold(const Window *w, const float *source, Span places, Span taps, float *rows) {
+void window_unfold(const Window *w, const float *source, Range places, Range taps, float *rows) {
     int64_t pitch = taps.count * w->source_channels;
     for (int64_t row = 0; row < places.count;) {
-        Span line = rest_of_line(places, row, w->places[COLUMN_AXIS]);
+        Range line = rest_of_line(places, row, w->places[COLUMN_AXIS]);
         for (int64_t tap = 0; tap < taps.count;) {
-            Span run = rest_of_line(taps, tap, w->kernel[COLUMN_AXIS]);
+            Range run = rest_of_line(taps, tap, w->kernel[COLUMN_AXIS]);
             unfold_line(w, source, line, run, rows + row * pitch + tap * w->source_channels, pitch);
             tap += run.count;
         }
@@ -136,5 +161,35 @@ void window_arrange_weight(const Window *w, DType dtype, const void *weight, flo
     for (int64_t channel = 0; channel < inner; channel++)
         for (int64_t tap = 0; tap < volume(w->kernel); tap++)
             gather_floats(matrix + (tap * inner + channel) * outer, dtype, weight,
-                          window_weight_index(w, tap) + channel * w->source_pitch, w->result_pitch, outer);
+                          weight_index(w, tap) + channel * w->source_pitch, w->result_pitch, outer);
+}
+
+static void store_pixel(float *result, const float *sums, const float *bias, const float *addend, int64_t count) {
+    if (bias && addend)
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) result[i] = sums[i] + bias[i] + addend[i];
+    else if (bias || addend) {
+        const float *term = bias ? bias : addend;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) result[i] = sums[i] + term[i];
+    } else
+        memcpy(result, sums, count * sizeof(float));
+}
+
+void window_store(const Window *w, const Operands *at, Range places, const float *sums) {
+    const float *bias = at->in[CONVOLUTION_BIAS], *addend = at->in[CONVOLUTION_ADDEND];
+    for (int64_t done = 0; done < places.count;) {
+        Range line = rest_of_line(places, done, w->places[COLUMN_AXIS]);
+        int64_t start = result_pixel(w, line.first) * w->all_channels + w->first_channel;
+        for (int64_t i = 0; i < line.count; i++, done++, start += w->step[COLUMN_AXIS] * w->all_channels)
+            store_pixel((float *)at->out[0] + start, sums + done * w->result_channels,
+                        bias ? bias + w->first_channel : NULL, addend ? addend + start : NULL, w->result_channels);
+    }
+}
+
+void window_store_gradient(const Window *w, const Operands *at, int64_t channel, int64_t tap, const float *sums) {
+    const float *addend = at->in[CONVOLUTION_ADDEND];
+    int64_t index = weight_index(w, tap) + channel * w->source_pitch;
+    for (int64_t i = 0; i < w->result_channels; i++, index += w->result_pitch)
+        ((float *)at->out[0])[index] = sums[i] + (addend ? addend[index] : 0);
 }

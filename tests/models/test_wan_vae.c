@@ -1,0 +1,235 @@
+#include "support/test.h"
+
+#include "base/fault.h"
+#include "formats/json.h"
+#include "models/wan/vae.h"
+
+#include <math.h>
+
+#define TINY FIXTURES "/wan/vae"
+#define WEIGHTS "diffusion_pytorch_model.safetensors"
+
+typedef struct Bench {
+    Model model;
+    Codec *codec;
+    Bundle expected, out;
+} Bench;
+
+static Bench bench_open(const char *folder, VaeOptions options) {
+    Bench b = {.model = {.options.vae_options = options, .vae_folder = (char *)folder}};
+    OK(b.model.device = device_new(cpu_backend_new(2, "auto", &test_error), &test_error));
+    OK(b.codec = wan_vae_open(&b.model, &test_error));
+    OK(safetensors_read(FIXTURES "/wan/vae_expected.safetensors", &b.expected, &test_error));
+    return b;
+}
+
+static void bench_close(Bench *b) {
+    b->codec->free(b->codec);
+    device_free(b->model.device);
+    bundle_free(&b->expected);
+    bundle_free(&b->out);
+}
+
+static const Array *stored(const Bench *b, const char *clip, const char *name) {
+    const Array *array = bundle_find(&b->expected, test_format("%s.%s", clip, name));
+    OK(array);
+    return array;
+}
+
+static bool encode(Bench *b, const Array *video) { return b->codec->encode(b->codec, video, &b->out, &test_error); }
+
+static bool decode(Bench *b, const Array *latents) { return b->codec->decode(b->codec, latents, &b->out, &test_error); }
+
+static void expect_as_diffusers(Bench *b, const char *clip) {
+    static const char *const names[] = {"moments", "latents", "latents_deviation"};
+    OK(encode(b, stored(b, clip, "video")));
+    for (int i = 0; i < COUNT(names); i++) CLOSE(bundle_find(&b->out, names[i]), stored(b, clip, names[i]), 1e-4, clip);
+    OK(decode(b, stored(b, clip, "latents")));
+    CLOSE(bundle_find(&b->out, "video"), stored(b, clip, "decoded"), 1e-4, clip);
+}
+
+static Array noise(Shape shape) {
+    Array array = {DTYPE_F32, shape, test_memory(elements(shape) * 4)};
+    random_fill_normal(random_key(7), array.data, elements(shape), 1);
+    return array;
+}
+
+TEST(both_ways_match_diffusers_sliced_or_not) {
+    static const char *const clips[] = {"long", "image", "short", "long"};
+    for (int whole = 0; whole < 2; whole++) {
+        Bench b = bench_open(TINY, (VaeOptions){.whole_batch = whole});
+        for (int i = 0; i < COUNT(clips); i++) expect_as_diffusers(&b, clips[i]);
+        bench_close(&b);
+    }
+}
+
+TEST(other_sizes_in_the_config_match_diffusers) {
+    Bench b = bench_open(FIXTURES "/wan/vae_three_levels", (VaeOptions){0});
+    expect_as_diffusers(&b, "three_levels");
+    bench_close(&b);
+}
+
+TEST(a_picture_within_one_tile_is_unchanged_by_tiling) {
+    Bench b = bench_open(TINY, (VaeOptions){.tiling = true});
+    expect_as_diffusers(&b, "short");
+    bench_close(&b);
+}
+
+/* The arena holds the caches as well as the activations. */
+static int64_t arena_for(VaeOptions options, Shape latents) {
+    Bench b = bench_open(TINY, options);
+    Array input = noise(latents);
+    OK(decode(&b, &input));
+    OK(encode(&b, bundle_find(&b.out, "video")));
+    int64_t bytes = b.model.device->arena_bytes;
+    bench_close(&b);
+    return bytes;
+}
+
+TEST(memory_does_not_grow_with_length_or_batch) {
+    int64_t bytes = arena_for((VaeOptions){0}, SHAPE(1, 4, 5, 2, 3));
+    assert_int_equal(arena_for((VaeOptions){0}, SHAPE(2, 4, 20, 2, 3)), bytes);
+    assert_true(arena_for((VaeOptions){.whole_batch = true}, SHAPE(2, 4, 5, 2, 3)) > bytes);
+}
+
+TEST(with_tiles_memory_does_not_grow_with_the_picture) {
+    int64_t bytes = arena_for((VaeOptions){0}, SHAPE(1, 4, 2, 4, 4));
+    assert_int_equal(arena_for((VaeOptions){.tiling = true, .tile_size = 32}, SHAPE(1, 4, 2, 7, 10)), bytes);
+    assert_true(arena_for((VaeOptions){0}, SHAPE(1, 4, 2, 7, 10)) > bytes);
+}
+
+/* The largest root mean square error of a column: a seam is a column that stands out. */
+static double worst_column(const Array *actual, const Array *expected) {
+    int64_t width = last_dim(actual->shape), lines = rows_of(actual->shape);
+    double worst = 0;
+    for (int64_t x = 0; x < width; x++) {
+        double sum = 0;
+        for (int64_t i = x; i < lines * width; i += width)
+            sum += pow(((float *)actual->data)[i] - ((float *)expected->data)[i], 2);
+        worst = fmax(worst, sqrt(sum / (double)lines));
+    }
+    return worst;
+}
+
+TEST(tiled_decoding_nears_the_whole_picture_as_tiles_share_more) {
+    Array latents = noise(SHAPE(1, 4, 2, 3, 48));
+    Bench whole = bench_open(TINY, (VaeOptions){0});
+    OK(decode(&whole, &latents));
+    static const int64_t overlaps[] = {8, 128};
+    double errors[2];
+    for (int i = 0; i < COUNT(overlaps); i++) {
+        Bench b = bench_open(TINY, (VaeOptions){.tiling = true, .tile_size = 256, .tile_overlap = overlaps[i]});
+        OK(decode(&b, &latents));
+        errors[i] = worst_column(bundle_find(&b.out, "video"), bundle_find(&whole.out, "video"));
+        bench_close(&b);
+    }
+    if (!(errors[1] < errors[0] / 3)) FAIL("the worst column is off by %g, then by %g", errors[0], errors[1]);
+    bench_close(&whole);
+}
+
+TEST(bad_clips_are_refused) {
+    static const struct {
+        int64_t size[5];
+        const char *words;
+    } cases[] = {{{1, 3, 4, 8, 8}, "num_frames"},
+                 {{1, 3, 1, 12, 8}, "multiples of 8"},
+                 {{1, 3, 1, 8, 9}, "multiples of 8"},
+                 {{1, 4, 1, 8, 8}, "[batch, 3,"},
+                 {{1, 3, 0, 8, 8}, "[batch, 3,"}};
+    Bench b = bench_open(TINY, (VaeOptions){0});
+    for (int i = 0; i < COUNT(cases); i++) {
+        const int64_t *n = cases[i].size;
+        Array video = noise(SHAPE(n[0], n[1], n[2], n[3], n[4]));
+        REFUSED(encode(&b, &video), REEL_BAD_INPUT, cases[i].words);
+    }
+    Array latents = noise(SHAPE(4, 1, 2, 2));
+    REFUSED(decode(&b, &latents), REEL_BAD_INPUT, "[batch, 4,");
+    latents.shape = SHAPE(1, 4, 1, 2, 2);
+    ((float *)latents.data)[15] = NAN;
+    REFUSED(decode(&b, &latents), REEL_BAD_INPUT, "`latents` holds NaN");
+    b.model.options.vae_options = (VaeOptions){.tiling = true, .tile_size = 64, .tile_overlap = 60};
+    REFUSED(wan_vae_open(&b.model, &test_error), REEL_BAD_INPUT, "vae_tile_overlap");
+    b.model.options.vae_options = (VaeOptions){.tiling = true, .tile_size = 7};
+    REFUSED(wan_vae_open(&b.model, &test_error), REEL_BAD_INPUT, "vae_tile_size");
+    bench_close(&b);
+}
+
+/* Writes a fixture's config to the test's folder, with some keys replaced. */
+static char *folder_with_config(const char *fixture, const char *changes) {
+    json_t *config = json_load_file(test_format("%s/config.json", fixture), 0, NULL);
+    assert_int_equal(json_object_update_new(config, json_loads(changes, 0, NULL)), 0);
+    OK(json_write(test_path("config.json"), config, &test_error));
+    json_decref(config);
+    return (char *)test_path("");
+}
+
+static void copy_weights(const char *fixture, const char *spoilt) {
+    Bundle tensors = {0};
+    OK(safetensors_read(test_format("%s/" WEIGHTS, fixture), &tensors, &test_error));
+    if (spoilt) *(float *)bundle_find(&tensors, spoilt)->data = NAN;
+    OK(safetensors_write(test_path(WEIGHTS), &tensors, NULL, &test_error));
+    bundle_free(&tensors);
+}
+
+TEST(traits_come_from_the_config_or_are_wans) {
+    Traits traits = {0};
+    OK(wan_vae_read_traits(&(Model){.vae_folder = FIXTURES "/wan/vae_three_levels"}, &traits, &test_error));
+    assert_true(traits.latent_channels == 3 && traits.time_stride == 2 && traits.space_stride == 4);
+    Model absent = {.vae_folder = (char *)test_path("none")};
+    OK(wan_vae_read_traits(&absent, &traits, &test_error));
+    assert_true(traits.pixel_channels == 3 && traits.latent_channels == 16);
+    assert_true(traits.time_stride == 4 && traits.space_stride == 8);
+    REFUSED(wan_vae_open(&absent, &test_error), REEL_BAD_INPUT, "config.json");
+}
+
+TEST(a_bad_config_is_refused_by_its_key) {
+    static const char *const cases[][2] = {
+        {"_class_name", "\"AutoencoderKL\""},
+        {"is_residual", "true"},
+        {"patch_size", "2"},
+        {"attn_scales", "[1.0]"},
+        {"base_dim", "0"},
+        {"dim_mult", "[]"},
+        {"dim_mult", "[1, 1, 1, 1, 1, 1, 1, 1, 1]"},
+        {"temperal_downsample", "[true]"},
+        {"out_channels", "1"},
+        {"z_dim", "\"4\""},
+        {"latents_mean", "null"},
+        {"latents_std", "[1, 1, 0, 1]"},
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        Model model = {.vae_folder = folder_with_config(TINY, test_format("{\"%s\": %s}", cases[i][0], cases[i][1]))};
+        REFUSED(wan_vae_read_traits(&model, &(Traits){0}, &test_error), REEL_BAD_INPUT,
+                test_format("\"%s\" is", cases[i][0]));
+    }
+}
+
+TEST(weights_that_do_not_fit_are_refused) {
+    static const char *const cases[][4] = {
+        {TINY, "{\"base_dim\": 6}", NULL, "the model needs"},
+        {TINY, "{\"num_res_blocks\": 2}", NULL, "resnets.2"},
+        {FIXTURES "/wan/vae_three_levels", "{\"num_res_blocks\": 1}", NULL, "num_res_blocks"},
+        {TINY, "{}", "decoder.conv_out.bias", WEIGHTS},
+    };
+    REFUSED(wan_vae_open(&(Model){.vae_folder = folder_with_config(TINY, "{}")}, &test_error), REEL_BAD_INPUT,
+            "safetensors");
+    for (int i = 0; i < COUNT(cases); i++) {
+        copy_weights(cases[i][0], cases[i][2]);
+        Bench b = bench_open(folder_with_config(cases[i][0], cases[i][1]), (VaeOptions){0});
+        const char *clip = text_equal(cases[i][0], TINY) ? "image" : "three_levels";
+        REFUSED(decode(&b, stored(&b, clip, "latents")), REEL_BAD_INPUT, cases[i][3]);
+        bench_close(&b);
+    }
+}
+
+TEST(the_codec_works_again_after_memory_ran_out) {
+    Bench b = bench_open(TINY, (VaeOptions){0});
+    for (int64_t nth = 1;; nth += 1 + nth / 16) {
+        fault_arm(FAULT_ALLOCATION, nth);
+        if (decode(&b, stored(&b, "short", "latents"))) break;
+        assert_int_equal(test_error.status, REEL_FAILED);
+    }
+    fault_arm(FAULT_ALLOCATION, 0);
+    expect_as_diffusers(&b, "short");
+    bench_close(&b);
+}
