@@ -11,7 +11,20 @@ bool span_starts_with(Span text, Span prefix) {
     return text.size >= prefix.size && memcmp(text.bytes, prefix.bytes, (size_t)prefix.size) == 0;
 }
 
+bool span_ends_with(Span text, Span suffix) {
+    return text.size >= suffix.size && span_equal(span_from(text, text.size - suffix.size), suffix);
+}
+
 bool span_append(Buffer *out, Span text, Error *err) { return buffer_append(out, text.bytes, text.size, err); }
+
+bool span_append_replacing(Buffer *out, Span text, Span from, Span to, Error *err) {
+    for (const char *found; (found = memmem(text.bytes, (size_t)text.size, from.bytes, (size_t)from.size));) {
+        int64_t start = found - text.bytes;
+        if (!span_append(out, span_part(text, 0, start), err) || !span_append(out, to, err)) return false;
+        text = span_from(text, start + from.size);
+    }
+    return span_append(out, text, err);
+}
 
 static int64_t decode(Span text, int64_t at, int32_t *character) {
     return utf8proc_iterate((const uint8_t *)text.bytes + at, text.size - at, character);
@@ -54,6 +67,12 @@ int64_t unicode_end(Span text, int64_t at) {
     return at;
 }
 
+int64_t unicode_start(Span text, int64_t end) {
+    int64_t start = end - 1;
+    while (start > 0 && (text.bytes[start] & 0xC0) == 0x80) start--;
+    return start;
+}
+
 bool unicode_append(Buffer *out, int32_t character, Error *err) {
     uint8_t bytes[4];
     return buffer_append(out, bytes, utf8proc_encode_char(character, bytes), err);
@@ -72,9 +91,7 @@ Span unicode_trim(Span text, bool left, bool right, bool (*is_space)(int32_t)) {
         text = span_from(text, end);
     }
     while (right && text.size) {
-        int64_t start = text.size - 1;
-        while (start > 0 && (text.bytes[start] & 0xC0) == 0x80) start--;
-        int64_t at = start;
+        int64_t start = unicode_start(text, text.size), at = start;
         if (!is_space(unicode_next(text, &at))) break;
         text.size = start;
     }

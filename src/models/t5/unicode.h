@@ -17,7 +17,9 @@ static inline Span span_part(Span text, int64_t start, int64_t end) { return (Sp
 static inline Span span_from(Span text, int64_t start) { return span_part(text, start, text.size); }
 bool span_equal(Span a, Span b);
 bool span_starts_with(Span text, Span prefix);
+bool span_ends_with(Span text, Span suffix);
 bool span_append(Buffer *out, Span text, Error *err);
+bool span_append_replacing(Buffer *out, Span text, Span from, Span to, Error *err);
 
 bool unicode_is_valid(Span text);
 /* Refuses a prompt that is not UTF-8 or is longer than MAX_PROMPT_BYTES. */
@@ -27,6 +29,8 @@ bool unicode_check(Span text, Error *err);
 int32_t unicode_next(Span text, int64_t *at);
 /* Where the character that starts at `at` ends. */
 int64_t unicode_end(Span text, int64_t at);
+/* Where the character that ends at `end` starts. */
+int64_t unicode_start(Span text, int64_t end);
 bool unicode_append(Buffer *out, int32_t character, Error *err);
 
 /* Unicode's White_Space. */

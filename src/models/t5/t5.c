@@ -1,0 +1,136 @@
+#include "models/t5/t5.h"
+
+#include "models/t5/encoder.h"
+#include "models/t5/prompt_clean.h"
+#include "models/t5/tokenizer.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Texts run at a multiple of this length, so that a dataset's captions share a few programs. */
+enum { LENGTH_STEP = 16 };
+
+typedef struct T5 {
+    TextEncoder base;
+    const Model *model;
+    T5Options options;
+    T5Config config;
+    Tokenizer *tokenizer;
+    Network *network;
+    TokenIds ids;
+    Bundle inputs, outputs;
+} T5;
+
+static bool tokenize(T5 *self, const char *text, Error *err) {
+    Buffer clean = {0};
+    bool cleans = self->options.clean_prompt;
+    bool ok = (!cleans || prompt_clean(span_of(text), &clean, err)) &&
+              tokenizer_encode(self->tokenizer, cleans ? span_in(&clean) : span_of(text),
+                               self->model->traits.text_length, &self->ids, &self->base.was_cut, err);
+    memory_free(clean.items);
+    return ok;
+}
+
+static bool put_padded_ids(const T5 *self, Bundle *bundle, const char *name, int64_t length, Error *err) {
+    int64_t *ids = bundle_new(bundle, name, DTYPE_I64, SHAPE(1, length), err);
+    for (int64_t i = 0; ids && i < length; i++)
+        ids[i] = i < self->ids.count ? self->ids.items[i] : tokenizer_pad_id(self->tokenizer);
+    return ids != NULL;
+}
+
+/* Runs `length` positions, of which the first `seen` are attended to. */
+static bool run(T5 *self, int64_t length, int64_t seen, Error *err) {
+    int64_t *buckets = bundle_new(&self->inputs, "buckets", DTYPE_I64, SHAPE(1, length, length), err);
+    float *key_bias = buckets ? bundle_new(&self->inputs, "key_bias", DTYPE_F32, SHAPE(length), err) : NULL;
+    if (!key_bias || !put_padded_ids(self, &self->inputs, "ids", length, err)) return false;
+    for (int64_t key = 0; key < length; key++) {
+        key_bias[key] = key < seen ? 0 : -INFINITY;
+        buckets[key] = t5_bucket(&self->config, key);
+    }
+    for (int64_t query = 1; query < length; query++) {
+        int64_t *row = buckets + query * length;
+        row[0] = t5_bucket(&self->config, -query);
+        memcpy(row + 1, row - length, (size_t)(length - 1) * sizeof *row);
+    }
+    return network_run(self->network, (Recipe){t5_build, &self->config}, &self->inputs, &self->outputs, err);
+}
+
+static bool put_states(const T5 *self, int64_t rows, Bundle *out, Error *err) {
+    Shape shape = SHAPE(1, self->model->traits.text_length, self->config.width);
+    float *states = bundle_new(out, "encoder_hidden_states", DTYPE_F32, shape, err);
+    if (!states) return false;
+    const float *computed = bundle_find(&self->outputs, "states")->data;
+    bool is_finite = true;
+    for (int64_t i = 0, count = elements(shape); i < count; i++) {
+        states[i] = i < rows * self->config.width ? computed[i] : 0;
+        is_finite = is_finite && isfinite(states[i]);
+    }
+    if (is_finite) return true;
+    fail(err, REEL_BAD_INPUT, "the text encoder in %s gives values that are not finite", self->model->text_encoder_folder);
+    return advise(err, "set text_encoder_dtype=float32, or download its weights again");
+}
+
+static bool encode(TextEncoder *encoder, const char *text, Bundle *out, Error *err) {
+    T5 *self = (T5 *)encoder;
+    int64_t length = self->model->traits.text_length;
+    if (!tokenize(self, text, err) || !put_padded_ids(self, out, "input_ids", length, err)) return false;
+    int64_t *mask = bundle_new(out, "encoder_attention_mask", DTYPE_I64, SHAPE(1, length), err);
+    if (!mask) return false;
+    for (int64_t i = 0; i < length; i++) mask[i] = i < self->ids.count;
+    int64_t seen = self->options.attends_to_padding ? length : self->ids.count;
+    return run(self, MIN(round_up(seen, LENGTH_STEP), length), seen, err) && put_states(self, seen, out, err);
+}
+
+static void release(TextEncoder *encoder) {
+    T5 *self = (T5 *)encoder;
+    network_free(self->network);
+    tokenizer_free(self->tokenizer);
+    bundle_free(&self->inputs);
+    bundle_free(&self->outputs);
+    memory_free(self->ids.items);
+    memory_free(self);
+}
+
+static bool read_config(T5 *self, Error *err) {
+    const Model *model = self->model;
+    if (!path_exists(model->text_encoder_folder)) {
+        fail(err, REEL_BAD_INPUT, "there is no text encoder at %s", model->text_encoder_folder);
+        return advise(err, "download the model's text_encoder folder, or set text_encoder_id");
+    }
+    char *path = path_join(model->text_encoder_folder, "config.json", err);
+    bool ok = path && t5_config_read(&self->config, path, err);
+    if (ok && self->config.width != model->traits.text_width) {
+        fail(err, REEL_BAD_INPUT, "%s: \"d_model\" is %" PRId64 ", but the transformer takes text of width %" PRId64,
+             path, self->config.width, model->traits.text_width);
+        ok = advise(err, "set text_encoder_id to the encoder that the transformer was trained with");
+    }
+    memory_free(path);
+    return ok;
+}
+
+static bool open_tokenizer(T5 *self, Error *err) {
+    self->tokenizer = tokenizer_open(self->model->tokenizer_folder, err);
+    if (!self->tokenizer) return false;
+    int64_t size = tokenizer_size(self->tokenizer);
+    if (size <= self->config.vocabulary) return true;
+    fail(err, REEL_BAD_INPUT, "the tokenizer in %s has %s tokens, but the text encoder knows %s",
+         self->model->tokenizer_folder, count_text(size).s, count_text(self->config.vocabulary).s);
+    return advise(err, "set tokenizer_id to the text encoder's own tokenizer");
+}
+
+static bool open_network(T5 *self, Error *err) {
+    const Model *model = self->model;
+    NetworkOptions options = {.weights = safetensors_open(model->text_encoder_folder, err),
+                              .weights_dtype = model->options.text_encoder_dtype};
+    self->network = options.weights ? network_new(model->device, options, err) : NULL;
+    return self->network != NULL;
+}
+
+TextEncoder *t5_open(const Model *model, T5Options options, Error *err) {
+    T5 *self = NEW(T5, 1, err);
+    if (!self) return NULL;
+    *self = (T5){{encode, release}, model, options};
+    if (read_config(self, err) && open_tokenizer(self, err) && open_network(self, err)) return &self->base;
+    release(&self->base);
+    return NULL;
+}
