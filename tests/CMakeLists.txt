@@ -38,3 +38,7 @@ add_test(NAME commands_exports
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DHEADER=${PROJECT_SOURCE_DIR}/include/reel/reel.h
                  -DSHARED=$<TARGET_FILE:reel> -DSTATIC=$<TARGET_FILE:reel_static>
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/commands/exports.cmake)
+
+# Built by interop/test_text.py.
+add_executable(text_driver EXCLUDE_FROM_ALL interop/text_driver.c)
+target_link_libraries(text_driver PRIVATE reel_internal)

@@ -65,16 +65,17 @@ static int64_t next_unit(Decoder *decoder) {
     return value;
 }
 
-/* Returns -1 for bytes that are no character. */
-static int32_t next_point(Decoder *decoder) {
+int32_t c1_as_windows_1252(int32_t point) {
     static const uint16_t windows_1252[32] = {0x20AC, 0x0081, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021,
                                               0x02C6, 0x2030, 0x0160, 0x2039, 0x0152, 0x008D, 0x017D, 0x008F,
                                               0x0090, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
                                               0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0x009D, 0x017E, 0x0178};
-    if (decoder->windows_1252) {
-        uint8_t byte = *decoder->at++;
-        return byte >= 0x80 && byte < 0xA0 ? windows_1252[byte - 0x80] : byte;
-    }
+    return point >= 0x80 && point < 0xA0 ? windows_1252[point - 0x80] : point;
+}
+
+/* Returns -1 for bytes that are no character. */
+static int32_t next_point(Decoder *decoder) {
+    if (decoder->windows_1252) return c1_as_windows_1252(*decoder->at++);
     if (decoder->unit == 1) {
         int32_t point;
         decoder->at += utf8proc_iterate(decoder->at, decoder->end - decoder->at, &point);

@@ -11,3 +11,6 @@ bool plain_text_read(const char *path, int64_t limit, Buffer *utf8, const Observ
 
 /* Removes white space, in Unicode's sense, from both ends of valid UTF-8. */
 void plain_text_trim(Buffer *utf8);
+
+/* What a C1 control's byte means in Windows-1252. Other characters stay. */
+int32_t c1_as_windows_1252(int32_t point);

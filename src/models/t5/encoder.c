@@ -82,8 +82,19 @@ static Tensor embed(Scope s, const T5Config *config) {
     return gather_rows(table, input(s.graph, "ids"));
 }
 
+/* Weights that the config leaves unread would give wrong states without a sign. */
+static void check_nothing_is_left(Scope s, const T5Config *config) {
+    Scope next = child(s, "encoder.block.%" PRId64, config->layers);
+    if (is_stored(next, "layer.0.layer_norm.weight"))
+        graph_fail(s.graph, "the text encoder's weights hold %s, but its config.json ends before that", next.path);
+    if (!config->bias_in_every_layer &&
+        is_stored(s, "encoder.block.1.layer.0.SelfAttention.relative_attention_bias.weight"))
+        graph_fail(s.graph, "the text encoder has a position bias in every layer, so its model_type must be umt5");
+}
+
 void t5_build(Scope scope, const void *context) {
     const T5Config *config = context;
+    check_nothing_is_left(scope, config);
     Tensor x = embed(scope, config), bias = NULL;
     for (int64_t i = 0; i < config->layers; i++) {
         Scope first = child(scope, "encoder.block.%" PRId64 ".layer.0", i), attend = child(first, "SelfAttention");

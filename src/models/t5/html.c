@@ -1,5 +1,7 @@
 #include "models/t5/html.h"
 
+#include "formats/plain_text.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -14,14 +16,6 @@ typedef struct Entity {
 static const Entity entities[] = {
 #include "models/t5/html_entities.def"
 };
-
-int32_t c1_as_windows_1252(int32_t character) {
-    static const uint16_t meanings[] = {0x20AC, 0x81,   0x201A, 0x192,  0x201E, 0x2026, 0x2020, 0x2021,
-                                        0x2C6,  0x2030, 0x160,  0x2039, 0x152,  0x8D,   0x17D,  0x8F,
-                                        0x90,   0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                        0x2DC,  0x2122, 0x161,  0x203A, 0x153,  0x9D,   0x17E,  0x178};
-    return character >= 0x80 && character < 0xA0 ? meanings[character - 0x80] : character;
-}
 
 static int compare_names(const void *name, const void *entity) { return strcmp(name, ((const Entity *)entity)->name); }
 

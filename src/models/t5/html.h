@@ -7,6 +7,3 @@
 bool html_unescape(Span text, Buffer *out, Error *err);
 /* As ftfy does: only those that end in a semicolon, but also names put in capitals, such as &EACUTE;. */
 bool html_unescape_certain(Span text, Buffer *out, Error *err);
-
-/* What a C1 control's byte means in Windows-1252. Other characters stay. */
-int32_t c1_as_windows_1252(int32_t character);

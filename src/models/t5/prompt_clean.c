@@ -1,5 +1,6 @@
 #include "models/t5/prompt_clean.h"
 
+#include "formats/plain_text.h"
 #include "models/t5/html.h"
 
 #include <string.h>
