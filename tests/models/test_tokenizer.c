@@ -105,7 +105,7 @@ TEST(a_damaged_json_is_refused_with_its_cause) {
         {"[\"</s>\",0.0]", "[\"</s>\"]", "piece 1 is not a text with a finite score"},
         {"[\"</s>\",0.0]", "[\"</s>\",NaN]", "piece 1 is not a text with a finite score"},
         {"[\"</s>\",0.0]", "[\"\",0.0]", "piece 1: a token has 0 bytes"},
-        {"\"unk_id\":2", "\"unk_id\":142", "no piece for unknown characters"},
+        {"\"unk_id\":2", "\"unk_id\":146", "no piece for unknown characters"},
         {"\"id\":0", "\"id\":-4", "\"<pad>\" has no id"},
         {"\"content\":\"<pad>\"", "\"content\":7", "has no \"content\""},
         {"\"Strip\"", "\"Lowercase\"", "normalizer \"Lowercase\""},
@@ -122,7 +122,7 @@ TEST(a_damaged_json_is_refused_with_its_cause) {
     for (int i = 0; i < COUNT(cases); i++) {
         const char *path = edited_fixture("tokenizer.json", "umt5/tokenizer/tokenizer.json", cases[i][0], cases[i][1]);
         bool ok = works(path);
-        assert_non_null(strstr(test_error.cause, path));
+        if (!strstr(test_error.cause, path)) FAIL("case %d does not name the file: %s", i, test_error.cause);
         REFUSED(ok, REEL_BAD_INPUT, cases[i][2]);
     }
 }

@@ -66,7 +66,10 @@ static bool touches_word(Span text, int64_t start, int64_t end) {
     return is_in_word(unicode_next(text, &before));
 }
 
+static bool is_python_space(int32_t c) { return unicode_is_space(c) || (c >= 0x1C && c <= 0x1F); }
+
 Stretch added_tokens_next(const AddedTokens *added, const Lexicon *among, Span text, int64_t *at) {
+    bool (*is_space)(int32_t) = added->strips_as_python ? is_python_space : unicode_is_space;
     int64_t from = *at;
     for (int64_t start = from; start < text.size; start++) {
         const Word *word = lexicon_longest(among, span_from(text, start));
@@ -74,8 +77,8 @@ Stretch added_tokens_next(const AddedTokens *added, const Lexicon *among, Span t
         const AddedToken *token = &added->tokens.items[word->number];
         int64_t end = start + word->text.size;
         if (token->single_word && touches_word(text, start, end)) continue;
-        *at = text.size - unicode_trim(span_from(text, end), token->strips_right, false, unicode_is_space).size;
-        Span before = unicode_trim(span_part(text, from, start), false, token->strips_left, unicode_is_space);
+        *at = text.size - unicode_trim(span_from(text, end), token->strips_right, false, is_space).size;
+        Span before = unicode_trim(span_part(text, from, start), false, token->strips_left, is_space);
         return (Stretch){before, token->id};
     }
     *at = text.size;

@@ -15,6 +15,7 @@ typedef struct AddedToken {
 typedef struct AddedTokens {
     LIST(AddedToken) tokens;
     Lexicon all, raw, normalized;
+    bool strips_as_python; /* U+001C to U+001F are white space too */
 } AddedTokens;
 
 /* A later token replaces an earlier one with the same text. */

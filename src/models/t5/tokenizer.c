@@ -102,6 +102,7 @@ static bool find_special(const Tokenizer *tokenizer, JsonFile *config, const cha
 static bool apply_config(Tokenizer *tokenizer, JsonFile *config, const char *folder, Error *err) {
     bool from_json = tokenizer->from_json, ok = true;
     if (!from_json) {
+        tokenizer->added.strips_as_python = true;
         tokenizer->spiece.legacy = json_file_bool(config, "legacy", true);
         tokenizer->spiece.adds_prefix_space = json_file_bool(config, "add_prefix_space", true);
         ok = add_usual_tokens(tokenizer, config, err) || fail_in_file(config->path, err);

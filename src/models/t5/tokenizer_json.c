@@ -1,9 +1,27 @@
 /* tokenizer.json, and the way of the `tokenizers` library with a text. */
 #include "models/t5/tokenizer_parts.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t id_of(const json_t *value) { return json_is_integer(value) ? json_integer_value(value) : -1; }
+
+/* The library's JSON reader rounds a number's digits to a double before it divides by the power of ten, so some scores
+ * are off in their last bit. That bit decides between cuts of equal score, as of a row of dashes. */
+static double as_serde_reads(double score) {
+    if (fabs(score) < 1e-5 || fabs(score) > 1e14) return score;
+    int decimals = 14;
+    ShortText written = short_text("%.*e", decimals, score);
+    while (decimals < 16 && strtod(written.s, NULL) != score) written = short_text("%.*e", ++decimals, score);
+    uint64_t digits = 0;
+    const char *c = written.s;
+    for (; *c != 'e'; c++)
+        if (*c >= '0' && *c <= '9') digits = 10 * digits + (uint64_t)(*c - '0');
+    double divisor = 1;
+    for (long power = strtol(c + 1, NULL, 10); power < decimals; power++) divisor *= 10;
+    return copysign((double)digits / divisor, score);
+}
 
 static bool read_model(Unigram *model, const json_t *spec, Error *err) {
     /* Old files leave the type out. */
@@ -16,7 +34,7 @@ static bool read_model(Unigram *model, const json_t *spec, Error *err) {
         const char *text = json_string_value(json_array_get(piece, 0));
         if (!text || !json_is_number(score))
             return fail(err, REEL_BAD_INPUT, "piece %zu is not a text with a finite score", i);
-        if (!unigram_add(model, span_of(text), json_number_value(score), err)) return false;
+        if (!unigram_add(model, span_of(text), as_serde_reads(json_number_value(score)), err)) return false;
     }
     model->unknown_id = id_of(json_object_get(spec, "unk_id"));
     model->byte_fallback = json_is_true(json_object_get(spec, "byte_fallback"));

@@ -36,7 +36,7 @@ typedef struct Cut {
 } Cut;
 
 static void offer(const Unigram *model, Cut *from, int64_t size, int64_t id, double score) {
-    double total = model->sums_in_float ? (float)(from->score + score) : from->score + score;
+    double total = model->sums_in_float ? (float)from->score + (float)score : from->score + score;
     if (!from[size].size || total > from[size].score) from[size] = (Cut){total, (int32_t)size, (int32_t)id};
 }
 
