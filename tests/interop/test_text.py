@@ -20,7 +20,7 @@ from safetensors.torch import load_file
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "text"
 
 WORDS = (
-    "a the cat Panda surfing slow-motion close-up cinematic 4K 1920x1080 3.14 don't U.S.A. (blurry) \"neon\" $5 50% "
+    'a the cat Panda surfing slow-motion close-up cinematic 4K 1920x1080 3.14 don\'t U.S.A. (blurry) "neon" $5 50% '
     "café naïve Straße Übergrößen mañana țară Łódź İstanbul Việt Привет ελληνικά שלום مرحبا हिन्दी ภาษาไทย "
     "色调艳丽\uff0c过曝\uff0c静态 猫が歩く。 ｶﾞｷﾞ 한국어 \uff26\uff55\uff4c\uff4c ﬁnal ™ ½ ㎞ x² … “so” it\u2019s — "
     "🐈 👍🏽 👩\u200d👩\u200d👧 🇫🇷 ❤\ufe0f 1\ufe0f\u20e3 </s> <pad> <unk> <extra_id_0> <extra_id_3> <extra_id_1> <extra_id_100>"
@@ -82,7 +82,9 @@ def assert_same_ids(driver, folder):
 
 @pytest.mark.filterwarnings("ignore:This sequence already has")
 @pytest.mark.parametrize("file", ["tokenizer.json", "spiece.model"])
-@pytest.mark.parametrize(("name", "beside"), [("google-t5/t5-small", []), ("google/flan-t5-small", ["tokenizer_config.json"])])
+@pytest.mark.parametrize(
+    ("name", "beside"), [("google-t5/t5-small", []), ("google/flan-t5-small", ["tokenizer_config.json"])]
+)
 def test_ids_of_a_published_tokenizer(driver, tmp_path, name, beside, file):
     source = download(name, file, *beside)
     for wanted in (file, *beside):

@@ -10,7 +10,8 @@
 static bool write_ids(const Tokenizer *tokenizer, Span text, Buffer *line, Error *err) {
     TokenIds ids = {0};
     bool was_cut, ok = tokenizer_encode(tokenizer, text, INT64_MAX, &ids, &was_cut, err);
-    for (int64_t i = 0; ok && i < ids.count; i++) ok = buffer_format(line, err, "%c%" PRId64, i ? ',' : '[', ids.items[i]);
+    for (int64_t i = 0; ok && i < ids.count; i++)
+        ok = buffer_format(line, err, "%c%" PRId64, i ? ',' : '[', ids.items[i]);
     memory_free(ids.items);
     return ok && buffer_format(line, err, "]");
 }

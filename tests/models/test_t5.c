@@ -35,7 +35,8 @@ static void expect_pipeline(Model model, const char *name, T5Options options) {
         assert_int_equal(encoder->was_cut, i == PROMPTS - 1);
         for (int r = 0; r < COUNT(results); r++) {
             const char *label = test_format("%d.%s", i, results[r].name);
-            CLOSE(bundle_find(&out, results[r].name), bundle_find(&expected->tensors, label), results[r].tolerance, label);
+            CLOSE(bundle_find(&out, results[r].name), bundle_find(&expected->tensors, label), results[r].tolerance,
+                  label);
         }
     }
     bundle_free(&out);

@@ -31,7 +31,8 @@ static void expect_ids(const char *path, const char *cases_name) {
         Buffer expected = {0};
         OK(json_append(&expected, json_object_get(json_array_get(cases, i), "ids"), JSON_COMPACT, &test_error));
         const char *text = case_text(cases, i, "text"), *actual = ids_text(tokenizer, text, FIXTURE_LIMIT);
-        if (!text_starts_with(actual, expected.items)) FAIL("%s: \"%s\" gives %s, not %s", path, text, actual, expected.items);
+        if (!text_starts_with(actual, expected.items))
+            FAIL("%s: \"%s\" gives %s, not %s", path, text, actual, expected.items);
         memory_free(expected.items);
     }
     json_decref(cases);
@@ -82,8 +83,8 @@ TEST(spiece_alone_has_a_hundred_sentinels_and_old_folders_list_their_own) {
 }
 
 TEST(a_single_word_token_does_not_match_inside_a_word) {
-    Tokenizer *tokenizer = opened(edited_fixture("tokenizer.json", "words/tokenizer.json", "<extra_id_0>\",\"single_word\":false",
-                                                 "cat\",\"single_word\":true"));
+    Tokenizer *tokenizer = opened(edited_fixture("tokenizer.json", "words/tokenizer.json",
+                                                 "<extra_id_0>\",\"single_word\":false", "cat\",\"single_word\":true"));
     assert_non_null(strstr(ids_text(tokenizer, "a cat.", 20), ",145,"));
     assert_null(strstr(ids_text(tokenizer, "cats \u00E9cat", 20), "145"));
     tokenizer_free(tokenizer);
@@ -151,7 +152,8 @@ TEST(a_missing_or_cut_spiece_is_refused) {
     REFUSED(works(test_file("spiece.model", "version https://git-lfs", 23)), REEL_BAD_INPUT, "git lfs pull");
     REFUSED(works(test_file("spiece.model", "\x12\x02\x18\x02", 4)), REEL_BAD_INPUT, "not Unigram");
     REFUSED(works(test_file("spiece.model", "\x1A\x00", 2)), REEL_BAD_INPUT, "no piece for unknown");
-    REFUSED(works(test_file("spiece.model", "\x1A\x0A\x12\x08\x04\0\0\0\x09\0\0\x80", 12)), REEL_BAD_INPUT, "map is damaged");
+    REFUSED(works(test_file("spiece.model", "\x1A\x0A\x12\x08\x04\0\0\0\x09\0\0\x80", 12)), REEL_BAD_INPUT,
+            "map is damaged");
 }
 
 TEST(a_spiece_with_changed_bytes_works_or_is_refused) {
@@ -166,9 +168,11 @@ TEST(a_spiece_with_changed_bytes_works_or_is_refused) {
 }
 
 TEST(a_pattern_cannot_take_unbounded_time_or_memory) {
-    const char *fixture = "bytes/tokenizer.json", *path = edited_fixture("tokenizer.json", fixture, " {2,}", "(a|aa)+$");
+    const char *fixture = "bytes/tokenizer.json",
+               *path = edited_fixture("tokenizer.json", fixture, " {2,}", "(a|aa)+$");
     REFUSED(tokenizes(path, test_format("%s!", repeated("a", 60))), REEL_BAD_INPUT, "takes too long");
-    edited_fixture("tokenizer.json", fixture, "\"content\":\" \"", test_format("\"content\":\"%s\"", repeated("x", 9999)));
+    edited_fixture("tokenizer.json", fixture, "\"content\":\" \"",
+                   test_format("\"content\":\"%s\"", repeated("x", 9999)));
     REFUSED(tokenizes(path, repeated("a  ", 9999)), REEL_BAD_INPUT, "makes the text longer than");
 }
 

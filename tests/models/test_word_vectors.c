@@ -15,7 +15,8 @@ static bool encode(const char *text, Encoded *encoded) {
     Bundle out = {0};
     bool ok = encoder && encoder->encode(encoder, text, &out, &test_error);
     if (ok) {
-        const Array *rows = bundle_require(&out, "encoder_hidden_states", DTYPE_F32, SHAPE(1, LENGTH, WIDTH), &test_error);
+        const Array *rows =
+            bundle_require(&out, "encoder_hidden_states", DTYPE_F32, SHAPE(1, LENGTH, WIDTH), &test_error);
         OK(rows);
         memcpy(encoded->rows, rows->data, sizeof encoded->rows);
         memcpy(encoded->ids, bundle_find(&out, "input_ids")->data, sizeof encoded->ids);
@@ -38,7 +39,8 @@ static Encoded encoded_from(const char *text) {
 /* Trained models depend on these values. */
 TEST(the_vectors_never_change) {
     static const int64_t ids[LENGTH] = {880140591, 646982255, 0};
-    static float rows[LENGTH][WIDTH] = {{1.9763947F, -1.1342634F, 1.475131F, -0.72215259F, 0.32926837F}, {0.81827056F, -0.065009303F, 0.48235753F, -1.2106334F, -0.060368292F}};
+    static float rows[LENGTH][WIDTH] = {{1.9763947F, -1.1342634F, 1.475131F, -0.72215259F, 0.32926837F},
+                                        {0.81827056F, -0.065009303F, 0.48235753F, -1.2106334F, -0.060368292F}};
     Encoded encoded = encoded_from("red caf\u00E9");
     assert_memory_equal(encoded.ids, ids, sizeof ids);
     Array actual = {DTYPE_F32, SHAPE(LENGTH, WIDTH), encoded.rows}, expected = {DTYPE_F32, actual.shape, rows};

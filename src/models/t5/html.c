@@ -73,8 +73,9 @@ static Reference read_any(Span text) {
 
 /* Some letters have no capital of their own, but are spelt out. */
 static Reference in_capitals(int64_t size, const int32_t characters[2]) {
-    static const int32_t spelt[][4] = {{0xDF, 'S', 'S'},   {0x149, 0x2BC, 'N'},     {0xFB00, 'F', 'F'},     {0xFB01, 'F', 'I'},
-                                       {0xFB02, 'F', 'L'}, {0xFB03, 'F', 'F', 'I'}, {0xFB04, 'F', 'F', 'L'}};
+    static const int32_t spelt[][4] = {{0xDF, 'S', 'S'},       {0x149, 0x2BC, 'N'}, {0xFB00, 'F', 'F'},
+                                       {0xFB01, 'F', 'I'},     {0xFB02, 'F', 'L'},  {0xFB03, 'F', 'F', 'I'},
+                                       {0xFB04, 'F', 'F', 'L'}};
     for (int i = 0; i < COUNT(spelt); i++)
         if (characters[0] == spelt[i][0]) return (Reference){size, {spelt[i][1], spelt[i][2], spelt[i][3]}};
     return (Reference){size, {utf8proc_toupper(characters[0]), utf8proc_toupper(characters[1])}};

@@ -152,7 +152,8 @@ static bool read_step(Step *step, const json_t *spec, Error *err) {
     step->apply = apply_form;
     step->form = text_equal(type, "NFC") ? FORM_NFC : FORM_NFKC;
     return text_equal(type, "NFC") || text_equal(type, "NFKC") ||
-           fail(err, REEL_BAD_INPUT, "its normalizer \"%s\" is none of Precompiled, Replace, Strip, NFC and NFKC", type);
+           fail(err, REEL_BAD_INPUT, "its normalizer \"%s\" is none of Precompiled, Replace, Strip, NFC and NFKC",
+                type);
 }
 
 bool normalizer_read(Normalizer *normalizer, const json_t *spec, Error *err) {

@@ -66,7 +66,8 @@ static bool put_states(const T5 *self, int64_t rows, Bundle *out, Error *err) {
         is_finite = is_finite && isfinite(states[i]);
     }
     if (is_finite) return true;
-    fail(err, REEL_BAD_INPUT, "the text encoder in %s gives values that are not finite", self->model->text_encoder_folder);
+    fail(err, REEL_BAD_INPUT, "the text encoder in %s gives values that are not finite",
+         self->model->text_encoder_folder);
     return advise(err, "set text_encoder_dtype=float32, or download its weights again");
 }
 

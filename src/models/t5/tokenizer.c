@@ -14,8 +14,8 @@ static bool fail_in_file(const char *path, Error *err) {
 
 static bool read_json(Tokenizer *tokenizer, const char *path, Error *err) {
     JsonFile file;
-    bool ok = json_file_open(&file, path, err) &&
-              (tokenizer_json_read(tokenizer, file.root, err) || fail_in_file(path, err));
+    bool ok =
+        json_file_open(&file, path, err) && (tokenizer_json_read(tokenizer, file.root, err) || fail_in_file(path, err));
     json_file_close(&file);
     return ok;
 }
@@ -91,7 +91,8 @@ static bool add_old_tokens(AddedTokens *added, const char *folder, Error *err) {
     return ok;
 }
 
-static bool find_special(const Tokenizer *tokenizer, JsonFile *config, const char *key, const char *usual, int64_t *id) {
+static bool find_special(const Tokenizer *tokenizer, JsonFile *config, const char *key, const char *usual,
+                         int64_t *id) {
     Span name = span_of(special_name(config, key, usual));
     int64_t place = lexicon_find(&tokenizer->added.all, name);
     *id = place >= 0 ? tokenizer->added.tokens.items[place].id : lexicon_find(&tokenizer->model.pieces, name);

@@ -72,7 +72,8 @@ static bool read_end(Tokenizer *tokenizer, const json_t *spec, Error *err) {
     tokenizer->end_id = id_of(json_array_get(ids, 0));
     bool is_t5 = json_array_size(parts) == 2 && json_object_get(json_array_get(parts, 0), "Sequence") &&
                  json_array_size(ids) == 1 && tokenizer->end_id >= 0 && tokenizer->end_id < tokenizer_size(tokenizer);
-    return is_t5 || fail(err, REEL_BAD_INPUT, "its \"post_processor\" does not end a text with one token, as T5's does");
+    return is_t5 ||
+           fail(err, REEL_BAD_INPUT, "its \"post_processor\" does not end a text with one token, as T5's does");
 }
 
 static bool read_added(AddedTokens *added, const json_t *list, Error *err) {

@@ -102,8 +102,8 @@ Span unicode_trim(Span text, bool left, bool right, bool (*is_space)(int32_t)) {
 static bool check_marks(Span text, Error *err) {
     for (int64_t at = 0, run = 0; at < text.size;) {
         utf8proc_category_t category = utf8proc_category(unicode_next(text, &at));
-        bool is_mark = category == UTF8PROC_CATEGORY_LM ||
-                       (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME);
+        bool is_mark =
+            category == UTF8PROC_CATEGORY_LM || (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME);
         run = is_mark ? run + 1 : 0;
         if (run > MAX_COMBINING_MARKS) {
             fail(err, REEL_BAD_INPUT, "the text has more than %d combining marks in a row", MAX_COMBINING_MARKS);
