@@ -19,14 +19,17 @@ from safetensors.torch import load_file
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "text"
 
-WORDS = (
-    'a the cat Panda surfing slow-motion close-up cinematic 4K 1920x1080 3.14 don\'t U.S.A. (blurry) "neon" $5 50% '
-    "café naïve Straße Übergrößen mañana țară Łódź İstanbul Việt Привет ελληνικά שלום مرحبا हिन्दी ภาษาไทย "
-    "色调艳丽\uff0c过曝\uff0c静态 猫が歩く。 ｶﾞｷﾞ 한국어 \uff26\uff55\uff4c\uff4c ﬁnal ™ ½ ㎞ x² … “so” it\u2019s — "
-    "🐈 👍🏽 👩\u200d👩\u200d👧 🇫🇷 ❤\ufe0f 1\ufe0f\u20e3 </s> <pad> <unk> <extra_id_0> <extra_id_3> <extra_id_1> <extra_id_100>"
-).split(" ")
+TEXT = """
+a the cat Panda surfing slow-motion close-up cinematic 4K 1920x1080 3.14 don't U.S.A. (blurry) "neon" $5 50%
+café naïve Straße Übergrößen mañana țară Łódź İstanbul Việt Привет ελληνικά שלום مرحبا हिन्दी ภาษาไทย
+色调艳丽\uff0c过曝\uff0c静态 猫が歩く。 ｶﾞｷﾞ 한국어 \uff26\uff55\uff4c\uff4c ﬁnal ™ ½ ㎞ x² … “so” it\u2019s —
+🐈 👍🏽 👩\u200d👩\u200d👧 🇫🇷 ❤\ufe0f 1\ufe0f\u20e3 </s> <pad> <unk>
+<extra_id_0> <extra_id_3> <extra_id_1> <extra_id_100>
+"""
+WORDS = TEXT.split()
 SPACES = ["", "  ", "   ", "\r\n", *"\t\n\x0b\x0c\x1f\x85\xa0\u2003\u200b\u2028\u202f\u2581\u3000\ufeff"]
-ESCAPES = "& # ; x amp; &amp; &lt &#39; &#x201C &#150; &#0; &EACUTE; &not 65 < \x1b[ 1;31 m \x92 \x01".split(" ")
+MARKUP = "& # ; x amp; &amp; &lt &#39; &#x201C &#150; &#0; &EACUTE; &not 65 < \x1b[ 1;31 m \x92 \x01"
+ESCAPES = MARKUP.split()
 # Unicode 3.2 is older than every library's tables, so all of them know these characters.
 CHARACTERS = [c for c in map(chr, range(1, 0x20000)) if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")]
 

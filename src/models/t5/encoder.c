@@ -2,6 +2,7 @@
 
 #include "formats/json.h"
 #include "nn/layers.h"
+#include "nn/network.h"
 
 #include <math.h>
 
@@ -78,7 +79,9 @@ static Tensor gated_feed_forward(Scope s, const T5Config *config, Tensor x) {
 /* A prompt reads a few rows of a table of gigabytes, so it stays in its file as it is, whatever the dtype asked for. */
 static Tensor embed(Scope s, const T5Config *config) {
     const char *tied = "encoder.embed_tokens.weight", *name = is_stored(s, tied) ? tied : "shared.weight";
-    Tensor table = matrix_param(in_float32(s), name, SHAPE(config->vocabulary, config->width), init_normal(1));
+    const Array *stored = bundle_find(&s.network->options.weights->tensors, name);
+    s.keep_float32 = stored && stored->dtype == DTYPE_F32;
+    Tensor table = matrix_param(s, name, SHAPE(config->vocabulary, config->width), init_normal(1));
     return gather_rows(table, input(s.graph, "ids"));
 }
 
