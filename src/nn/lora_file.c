@@ -1,0 +1,149 @@
+/* The tensors of a LoRA file, and their names. */
+#include "nn/lora_file.h"
+
+#include "formats/json.h"
+
+#include <math.h>
+#include <string.h>
+
+#define ALPHA ".alpha"
+
+/* Wrappers nest, so a name may carry several of these. */
+static const char *const prefixes[] = {"transformer.", "diffusion_model.", "base_model.model.", "_orig_mod."};
+
+static const struct {
+    const char *stored, *ours;
+} endings[] = {
+    {LORA_DOWN, LORA_DOWN},
+    {LORA_UP, LORA_UP},
+    {".lora_A.default.weight", LORA_DOWN},
+    {".lora_B.default.weight", LORA_UP},
+    {".lora_down.weight", LORA_DOWN},
+    {".lora_up.weight", LORA_UP},
+    {".lora.down.weight", LORA_DOWN},
+    {".lora.up.weight", LORA_UP},
+    {ALPHA, ALPHA},
+};
+
+static const char *without_prefixes(const char *name) {
+    for (int64_t i = 0; i < COUNT(prefixes); i++)
+        if (text_starts_with(name, prefixes[i])) return without_prefixes(name + strlen(prefixes[i]));
+    return name;
+}
+
+static bool refuse_tensor(const char *name, Error *err) {
+    fail(err, REEL_BAD_INPUT, "the tensor \"%s\" is not one of a LoRA's two matrices", name);
+    if (strstr(name, "magnitude") || strstr(name, "dora_scale"))
+        return advise(err, "reel does not read DoRA; merge it into the model, and give that as weights=");
+    return advise(err, "give a plain LoRA as lora=, and a model's own weights as weights=");
+}
+
+static bool add_module(LoraFile *lora, const char *name, Error *err) {
+    if (name_index_find(&lora->module_index, name) >= 0) return true;
+    if (lora->modules.count == LORA_MODULE_LIMIT)
+        return fail(err, REEL_BAD_INPUT, "it adapts more than the limit of %d layers", LORA_MODULE_LIMIT);
+    return name_index_put(&lora->module_index, name, lora->modules.count, err) &&
+           LIST_PUSH(&lora->modules, (LoraModule){.name = name}, err);
+}
+
+/* Files a stored tensor under reel's name: a matrix in the file's bundle, an alpha in `alphas` under its module's. */
+static bool sort_tensor(LoraFile *lora, const BundleEntry *stored, Bundle *alphas, Error *err) {
+    const char *bare = without_prefixes(stored->name);
+    int64_t kind = 0;
+    while (kind < COUNT(endings) && !text_ends_with(bare, endings[kind].stored)) kind++;
+    if (kind == COUNT(endings)) return refuse_tensor(stored->name, err);
+    char *module = pool_format(&lora->pool, err, "%.*s", (int)(strlen(bare) - strlen(endings[kind].stored)), bare);
+    if (!module || !add_module(lora, module, err)) return false;
+    if (text_equal(endings[kind].ours, ALPHA)) return bundle_borrow(alphas, module, stored->array, err);
+
+    char *name = pool_format(&lora->pool, err, "%s%s", module, endings[kind].ours);
+    if (!name) return false;
+    if (bundle_find(&lora->file->tensors, name))
+        return fail(err, REEL_BAD_INPUT, "it holds \"%s\" under two names", name);
+    if (!dtype_is_float(stored->array.dtype) || stored->array.shape.rank != 2 || elements(stored->array.shape) == 0)
+        return fail(err, REEL_BAD_INPUT, "the tensor \"%s\" is %s %s, not a linear layer's matrix of floats",
+                    stored->name, dtype_name(stored->array.dtype), shape_text(stored->array.shape).s);
+    return strings_push(&lora->stored_names, stored->name, err) &&
+           bundle_borrow(&lora->file->tensors, name, stored->array, err);
+}
+
+static bool read_rank(LoraFile *lora, LoraModule *module, Error *err) {
+    char *down_name = pool_format(&lora->pool, err, "%s" LORA_DOWN, module->name);
+    char *up_name = down_name ? pool_format(&lora->pool, err, "%s" LORA_UP, module->name) : NULL;
+    if (!up_name) return false;
+    const Array *down = bundle_find(&lora->file->tensors, down_name), *up = bundle_find(&lora->file->tensors, up_name);
+    if (!down || !up) return fail(err, REEL_BAD_INPUT, "the tensor \"%s\" is missing", down ? up_name : down_name);
+    module->rank = down->shape.dim[0];
+    return up->shape.dim[1] == module->rank ||
+           fail(err, REEL_BAD_INPUT, "the matrices of \"%s\" differ in rank: lora_A is %s and lora_B is %s",
+                module->name, shape_text(down->shape).s, shape_text(up->shape).s);
+}
+
+static bool read_own_alpha(const Bundle *alphas, LoraModule *module, Error *err) {
+    const Array *alpha = bundle_find(alphas, module->name);
+    if (!alpha) return true;
+    module->alpha = elements(alpha->shape) == 1 ? dtype_load(alpha->dtype, alpha->data, 0) : NAN;
+    return isfinite(module->alpha) ||
+           fail(err, REEL_BAD_INPUT, "the tensor \"%s" ALPHA "\" is not one finite number", module->name);
+}
+
+static bool read_modules(LoraFile *lora, Error *err) {
+    Bundle stored = lora->file->tensors, alphas = {0};
+    lora->file->tensors = (Bundle){0};
+    bool ok = stored.entries.count > 0 || fail(err, REEL_BAD_INPUT, "it holds no tensors");
+    for (int64_t i = 0; ok && i < stored.entries.count; i++)
+        ok = sort_tensor(lora, stored.entries.items[i], &alphas, err);
+    for (int64_t i = 0; ok && i < lora->modules.count; i++) ok = read_rank(lora, &lora->modules.items[i], err);
+    ok = ok && lora_settings_read(lora->file, &lora->modules, err);
+    for (int64_t i = 0; ok && i < lora->modules.count; i++) ok = read_own_alpha(&alphas, &lora->modules.items[i], err);
+    bundle_free(&stored);
+    bundle_free(&alphas);
+    return ok;
+}
+
+/* The file that diffusers or PEFT would save in a folder; failing that, `path` itself. */
+static char *locate(const char *path, Error *err) {
+    static const char *const names[] = {"pytorch_lora_weights.safetensors", "adapter_model.safetensors"};
+    for (int64_t i = 0; i < COUNT(names); i++) {
+        char *inside = path_join(path, names[i], err);
+        if (!inside || path_exists(inside)) return inside;
+        memory_free(inside);
+    }
+    return text_copy(path, err);
+}
+
+bool lora_file_open(LoraFile *lora, const char *path, Error *err) {
+    char *located = locate(path, err);
+    lora->file = located ? safetensors_open(located, err) : NULL;
+    memory_free(located);
+    if (!lora->file) return false;
+    if (read_modules(lora, err)) return true;
+    if (err->status == REEL_BAD_INPUT && !*err->remedy) advise(err, "save or download the LoRA again");
+    return fail_within(err, "%s", lora->file->path);
+}
+
+void lora_file_close(LoraFile *lora) {
+    tensor_file_free(lora->file);
+    strings_free(&lora->stored_names);
+    memory_free(lora->modules.items);
+    name_index_free(&lora->module_index);
+    pool_free(&lora->pool);
+    *lora = (LoraFile){0};
+}
+
+bool lora_file_write(const char *path, const LoraModules *modules, const Bundle *tensors, const json_t *extra_metadata,
+                     Error *err) {
+    Bundle named = {0};
+    json_t *metadata = extra_metadata ? json_deep_copy(extra_metadata) : json_object();
+    bool ok = metadata ? lora_settings_write(modules, metadata, err) : json_out_of_memory(err);
+    for (int64_t i = 0; ok && i < tensors->entries.count; i++) {
+        const BundleEntry *entry = tensors->entries.items[i];
+        char *name = text_format(err, "transformer.%s", entry->name);
+        ok = name && bundle_borrow(&named, name, entry->array, err);
+        memory_free(name);
+    }
+    ok = ok && safetensors_write(path, &named, metadata, err);
+    bundle_free(&named);
+    json_decref(metadata);
+    return ok;
+}

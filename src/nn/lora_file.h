@@ -1,0 +1,37 @@
+/* LoRA files in the dialects of diffusers, PEFT and finetrainers. Only the lora*.c files use this. */
+#pragma once
+
+#include "formats/safetensors.h"
+
+#define LORA_DOWN ".lora_A.weight"
+#define LORA_UP ".lora_B.weight"
+
+/* Wan 14B has under 500 linear layers. */
+enum { LORA_MODULE_LIMIT = 4096 };
+
+typedef struct LoraModule {
+    const char *name;
+    int64_t rank;
+    double alpha; /* the scale is alpha / rank */
+} LoraModule;
+typedef LIST(LoraModule) LoraModules;
+
+/* It starts as {0}. */
+typedef struct LoraFile {
+    TensorFile *file;     /* its tensors have reel's names */
+    Strings stored_names; /* what the file calls them, in the same order */
+    LoraModules modules;
+    NameIndex module_index;
+    Pool pool;
+} LoraFile;
+
+/* Call lora_file_close whatever it returns. */
+bool lora_file_open(LoraFile *lora, const char *path, Error *err);
+void lora_file_close(LoraFile *lora);
+bool lora_file_write(const char *path, const LoraModules *modules, const Bundle *tensors, const json_t *extra_metadata,
+                     Error *err);
+
+/* Sets each module's alpha from the file's metadata, or from PEFT's adapter_config.json beside it. */
+bool lora_settings_read(const TensorFile *file, LoraModules *modules, Error *err);
+/* Adds the entries that diffusers and finetrainers read. */
+bool lora_settings_write(const LoraModules *modules, json_t *metadata, Error *err);

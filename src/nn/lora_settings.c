@@ -1,0 +1,153 @@
+/* PEFT's LoraConfig, which says how strongly a file's matrices act. diffusers keeps it in the metadata with a
+ * component's name before each key, finetrainers under another entry without, and PEFT in a file of its own. */
+#include "formats/json.h"
+#include "nn/lora_file.h"
+#include "nn/name_pattern.h"
+
+#include <math.h>
+#include <string.h>
+
+#define DIFFUSERS_ENTRY "lora_adapter_metadata"
+#define FINETRAINERS_ENTRY "lora_config"
+#define COMPONENT "transformer."
+
+static json_t *setting(const json_t *settings, const char *key) {
+    json_t *value = json_object_get(settings, short_text(COMPONENT "%s", key).s);
+    if (!value) value = json_object_get(settings, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool read_number(const json_t *value, const char *key, double *number, Error *err) {
+    *number = value ? json_number_value(value) : NAN;
+    return !value || json_is_number(value) || fail(err, REEL_BAD_INPUT, "\"%s\" is not a number", key);
+}
+
+/* Gives `number` to each module that the expression matches and that has none yet. */
+static bool spread(const char *expression, double number, const LoraModules *modules, double *numbers, Error *err) {
+    NamePattern *pattern = name_pattern_new(expression, true, err);
+    for (int64_t i = 0; pattern && i < modules->count; i++)
+        if (isnan(numbers[i]) && name_pattern_matches(pattern, modules->items[i].name)) numbers[i] = number;
+    bool ok = pattern && name_pattern_check(pattern, err);
+    name_pattern_free(pattern);
+    return ok;
+}
+
+/* For each module, the value of its first pattern, else that of `key`, else NaN. */
+static bool read_numbers(const json_t *settings, const char *key, const char *patterns_key, const LoraModules *modules,
+                         double *numbers, Error *err) {
+    json_t *patterns = setting(settings, patterns_key);
+    if (patterns && (!json_is_object(patterns) || json_object_size(patterns) > LORA_MODULE_LIMIT))
+        return fail(err, REEL_BAD_INPUT, "\"%s\" is not an object of at most %d numbers", patterns_key,
+                    LORA_MODULE_LIMIT);
+    for (int64_t i = 0; i < modules->count; i++) numbers[i] = NAN;
+    double number = 0;
+    for (void *at = json_object_iter(patterns); at; at = json_object_iter_next(patterns, at))
+        if (!read_number(json_object_iter_value(at), json_object_iter_key(at), &number, err) ||
+            !spread(json_object_iter_key(at), number, modules, numbers, err))
+            return fail_within(err, "%s", patterns_key);
+    if (!read_number(setting(settings, key), key, &number, err)) return false;
+    for (int64_t i = 0; i < modules->count; i++)
+        if (isnan(numbers[i])) numbers[i] = number;
+    return true;
+}
+
+static bool apply_settings(const json_t *settings, LoraModules *modules, Error *err) {
+    if (!json_is_object(settings)) return fail(err, REEL_BAD_INPUT, "the top level is not a JSON object");
+    double *ranks = NEW(double, 2 * modules->count, err);
+    if (!ranks) return false;
+    double *alphas = ranks + modules->count;
+    bool ok = read_numbers(settings, "r", "rank_pattern", modules, ranks, err) &&
+              read_numbers(settings, "lora_alpha", "alpha_pattern", modules, alphas, err);
+    bool rank_stabilised = json_is_true(setting(settings, "use_rslora"));
+    for (int64_t i = 0; ok && i < modules->count; i++) {
+        LoraModule *module = &modules->items[i];
+        double rank = (double)module->rank;
+        if (!isnan(ranks[i]) && ranks[i] != rank) {
+            fail(err, REEL_BAD_INPUT, "\"%s\" is said to have rank %g, but its matrices have rank %g", module->name,
+                 ranks[i], rank);
+            ok = advise(err, "correct r and lora_alpha, since the strength is lora_alpha / r");
+        }
+        if (!isnan(alphas[i])) module->alpha = rank_stabilised ? alphas[i] * sqrt(rank) : alphas[i];
+    }
+    memory_free(ranks);
+    return ok;
+}
+
+static bool apply_entry(const char *entry, const char *text, LoraModules *modules, Error *err) {
+    json_t *settings = json_parse(text, (int64_t)strlen(text), err);
+    bool ok = settings && apply_settings(settings, modules, err);
+    json_decref(settings);
+    return ok || fail_within(err, "the metadata %s", entry);
+}
+
+static bool apply_config_beside(const char *path, LoraModules *modules, Error *err) {
+    char *config = text_format(err, "%.*sadapter_config.json", (int)(path_name(path) - path), path);
+    if (!config) return false;
+    JsonFile file;
+    bool ok = json_file_open(&file, config, err) &&
+              (apply_settings(file.root, modules, err) || fail_within(err, "%s", path_name(config)));
+    if (!ok && !path_exists(config)) advise(err, "PEFT keeps the strength there; put it beside the weights");
+    json_file_close(&file);
+    memory_free(config);
+    return ok;
+}
+
+bool lora_settings_read(const TensorFile *file, LoraModules *modules, Error *err) {
+    static const char *const entries[] = {DIFFUSERS_ENTRY, FINETRAINERS_ENTRY};
+    for (int64_t i = 0; i < modules->count; i++) modules->items[i].alpha = (double)modules->items[i].rank;
+    for (int64_t i = 0; i < COUNT(entries); i++) {
+        const char *text = json_string_value(json_object_get(file->metadata, entries[i]));
+        if (!text_is_empty(text)) return apply_entry(entries[i], text, modules, err);
+    }
+    bool from_peft = text_equal(path_name(file->path), "adapter_model.safetensors");
+    return !from_peft || apply_config_beside(file->path, modules, err);
+}
+
+static bool append_number(Buffer *text, double number, Error *err) {
+    json_t *value = number == rint(number) && fabs(number) < 1e15 ? json_integer((int64_t)number) : json_real(number);
+    bool ok = value ? json_append(text, value, 0, err) : json_out_of_memory(err);
+    json_decref(value);
+    return ok;
+}
+
+static double rank_of(const LoraModule *module) { return (double)module->rank; }
+static double alpha_of(const LoraModule *module) { return module->alpha; }
+
+/* The first module's number under `key`, and a pattern for each module that differs. */
+static bool append_numbers(Buffer *text, const char *prefix, const char *key, const char *patterns_key,
+                           const LoraModules *modules, double (*number)(const LoraModule *), Error *err) {
+    double usual = number(&modules->items[0]);
+    bool ok = buffer_format(text, err, "\"%s%s\": ", prefix, key) && append_number(text, usual, err);
+    int64_t patterns = 0;
+    for (int64_t i = 1; ok && i < modules->count; i++) {
+        const LoraModule *module = &modules->items[i];
+        if (number(module) == usual) continue;
+        ok = (patterns++ || buffer_format(text, err, ", \"%s%s\": {", prefix, patterns_key)) &&
+             buffer_format(text, err, "%s\"^%s\": ", patterns > 1 ? ", " : "", module->name) &&
+             append_number(text, number(module), err);
+    }
+    return ok && buffer_format(text, err, "%s, ", patterns ? "}" : "");
+}
+
+/* Targets are whole names, since PEFT would also match the user's on layers that are not linear. Those names are the
+ * model's own, and need no escaping. */
+static bool write_entry(json_t *metadata, const char *entry, const char *prefix, const LoraModules *modules,
+                        Error *err) {
+    Buffer text = {0};
+    bool ok = buffer_format(&text, err, "{") &&
+              append_numbers(&text, prefix, "r", "rank_pattern", modules, rank_of, err) &&
+              append_numbers(&text, prefix, "lora_alpha", "alpha_pattern", modules, alpha_of, err) &&
+              buffer_format(&text, err, "\"%sinit_lora_weights\": true, \"%starget_modules\": [", prefix, prefix);
+    for (int64_t i = 0; ok && i < modules->count; i++)
+        ok = buffer_format(&text, err, "%s\"%s\"", i ? ", " : "", modules->items[i].name);
+    ok = ok && buffer_format(&text, err, "]}") &&
+         (json_object_set_new(metadata, entry, json_string(text.items)) == 0 || json_out_of_memory(err));
+    memory_free(text.items);
+    return ok;
+}
+
+bool lora_settings_write(const LoraModules *modules, json_t *metadata, Error *err) {
+    assert(modules->count > 0);
+    return write_entry(metadata, DIFFUSERS_ENTRY, COMPONENT, modules, err) &&
+           write_entry(metadata, FINETRAINERS_ENTRY, "", modules, err);
+}
