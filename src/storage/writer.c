@@ -44,10 +44,7 @@ Writer *writer_create(const char *path, Error *err) {
 
 Writer *writer_append(const char *path, int64_t keep, Error *err) {
     Writer *writer = writer_new(path, err);
-    /* A pipe or a terminal cannot be cut, and need not be. */
-    if (writer && open_file(writer, path, O_APPEND, err) &&
-        (keep < 0 || ftruncate(writer->fd, keep) == 0 || errno == EINVAL || fail_to_change("cut", path, err)))
-        return writer;
+    if (writer && open_file(writer, path, O_APPEND, err) && (keep < 0 || writer_cut(writer, keep, err))) return writer;
     writer_free(writer);
     return NULL;
 }
@@ -61,8 +58,18 @@ bool writer_write(Writer *writer, const void *bytes, int64_t size, Error *err) {
     return true;
 }
 
+bool writer_cut(Writer *writer, int64_t keep, Error *err) {
+    /* A pipe or a terminal cannot be cut, and need not be. */
+    return (!io_fault() && ftruncate(writer->fd, keep) == 0) || errno == EINVAL ||
+           fail_to_change("cut", writer->path, err);
+}
+
+bool writer_sync(Writer *writer, Error *err) {
+    return (!io_fault() && fsync(writer->fd) == 0) || errno == EINVAL || fail_to_change("write", writer->path, err);
+}
+
 bool writer_commit(Writer *writer, Error *err) {
-    if (io_fault() || (fsync(writer->fd) != 0 && errno != EINVAL)) return fail_to_change("write", writer->path, err);
+    if (!writer_sync(writer, err)) return false;
     if (!writer->temporary) return true;
     if (io_fault() || rename(writer->temporary, writer->path) != 0) return fail_to_change("write", writer->path, err);
     memory_free(writer->temporary);

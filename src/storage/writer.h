@@ -12,6 +12,10 @@ Writer *writer_append(const char *path, int64_t keep, Error *err);
 
 /* Unbuffered: gather small pieces in a Buffer first. */
 bool writer_write(Writer *writer, const void *bytes, int64_t size, Error *err);
+/* For logs: shortens the file to `keep` bytes. */
+bool writer_cut(Writer *writer, int64_t keep, Error *err);
+/* Makes the bytes so far durable. */
+bool writer_sync(Writer *writer, Error *err);
 /* Makes the bytes durable and the file visible. Only writer_free may follow. */
 bool writer_commit(Writer *writer, Error *err);
 /* Discards a created file that was not committed. */

@@ -1,0 +1,19 @@
+/* TFRecord framing: each record is its length, a checksum of that, its bytes, and a checksum of those. */
+#pragma once
+
+#include "base/text.h"
+
+uint32_t crc32c(const void *bytes, int64_t size);
+
+bool tfrecord_append(Buffer *file, const void *record, int64_t size, Error *err);
+
+/* It starts as {bytes, size}, and borrows the bytes. */
+typedef struct RecordReader {
+    const uint8_t *bytes;
+    int64_t size;
+    int64_t offset; /* where the next record starts */
+    enum { RECORDS_SOUND, RECORD_CUT, RECORD_DAMAGED } state;
+} RecordReader;
+
+/* False at the end, and at a record that is cut or damaged; only those change `state`. */
+bool tfrecord_next(RecordReader *reader, const uint8_t **record, int64_t *size);
