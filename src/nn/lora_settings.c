@@ -113,20 +113,20 @@ static bool append_number(Buffer *text, double number, Error *err) {
 static double rank_of(const LoraModule *module) { return (double)module->rank; }
 static double alpha_of(const LoraModule *module) { return module->alpha; }
 
-/* The first module's number under `key`, and a pattern for each module that differs. */
+/* The first module's number under `key`, and a pattern for each module that differs. diffusers fails without the
+ * patterns' key, even when there are none. */
 static bool append_numbers(Buffer *text, const char *prefix, const char *key, const char *patterns_key,
                            const LoraModules *modules, double (*number)(const LoraModule *), Error *err) {
     double usual = number(&modules->items[0]);
-    bool ok = buffer_format(text, err, "\"%s%s\": ", prefix, key) && append_number(text, usual, err);
-    int64_t patterns = 0;
-    for (int64_t i = 1; ok && i < modules->count; i++) {
+    bool ok = buffer_format(text, err, "\"%s%s\": ", prefix, key) && append_number(text, usual, err) &&
+              buffer_format(text, err, ", \"%s%s\": {", prefix, patterns_key);
+    for (int64_t i = 1, patterns = 0; ok && i < modules->count; i++) {
         const LoraModule *module = &modules->items[i];
-        if (number(module) == usual) continue;
-        ok = (patterns++ || buffer_format(text, err, ", \"%s%s\": {", prefix, patterns_key)) &&
-             buffer_format(text, err, "%s\"^%s\": ", patterns > 1 ? ", " : "", module->name) &&
-             append_number(text, number(module), err);
+        if (number(module) != usual)
+            ok = buffer_format(text, err, "%s\"^%s\": ", patterns++ ? ", " : "", module->name) &&
+                 append_number(text, number(module), err);
     }
-    return ok && buffer_format(text, err, "%s, ", patterns ? "}" : "");
+    return ok && buffer_format(text, err, "}, ");
 }
 
 /* Targets are whole names, since PEFT would also match the user's on layers that are not linear. Those names are the
