@@ -131,14 +131,19 @@ static bool add_folder(TensorFile *file, const char *folder, Error *err) {
     return ok;
 }
 
-TensorFile *safetensors_open(const char *path, Error *err) {
+TensorFile *tensor_file_new(const char *path, Error *err) {
     TensorFile *file = NEW(TensorFile, 1, err);
     if (!file) return NULL;
     file->path = text_copy(path, err);
     file->metadata = json_object();
-    if (file->path && (file->metadata || json_out_of_memory(err)) &&
-        (path_is_folder(path) ? add_folder(file, path, err) : add_file_or_index(file, path, err)))
-        return file;
+    if (file->path && (file->metadata || json_out_of_memory(err))) return file;
+    tensor_file_free(file);
+    return NULL;
+}
+
+TensorFile *safetensors_open(const char *path, Error *err) {
+    TensorFile *file = tensor_file_new(path, err);
+    if (file && (path_is_folder(path) ? add_folder(file, path, err) : add_file_or_index(file, path, err))) return file;
     tensor_file_free(file);
     return NULL;
 }

@@ -18,6 +18,8 @@ typedef struct TensorFile {
 TensorFile *safetensors_open(const char *path, Error *err);
 /* Whether a component's folder holds any weights. */
 bool safetensors_found_in(const char *folder);
+/* With no tensors yet, for the readers of other formats. */
+TensorFile *tensor_file_new(const char *path, Error *err);
 void tensor_file_free(TensorFile *file);
 
 /* Copies a whole file into `tensors`, with floats as float32 and other types as int64. */

@@ -21,21 +21,19 @@ typedef struct Span {
 
 typedef LIST(Span) Spans;
 
-static bool starts_with(Mapping file, const char *magic) {
-    return file.size >= (int64_t)strlen(magic) && memcmp(file.bytes, magic, strlen(magic)) == 0;
-}
-
 /* Says what the file is instead, where that can be told. */
 static bool refuse_other_kind(Mapping file, Error *err) {
-    if (starts_with(file, "version https://git-lfs")) {
+    if (file_starts_with(file, "version https://git-lfs")) {
         fail(err, REEL_BAD_INPUT, "this is a git-lfs pointer, not the weights themselves");
         return advise(err, "run `git lfs pull` in its repository");
     }
-    if (starts_with(file, "PK\3\4") || starts_with(file, "\x80\x02\x8a")) {
+    if (file_starts_with(file, "PK\3\4") || file_starts_with(file, "\x80\x02\x8a")) {
         fail(err, REEL_BAD_INPUT, "this is a PyTorch checkpoint or a zip archive, not a safetensors file");
         return advise(err, "save the tensors with safetensors.torch.save_file");
     }
-    const char *kind = starts_with(file, "GGUF") ? ", but GGUF" : starts_with(file, "<") ? ", but a web page" : "";
+    const char *kind = file_starts_with(file, "GGUF") ? ", but GGUF"
+                       : file_starts_with(file, "<")  ? ", but a web page"
+                                                      : "";
     fail(err, REEL_BAD_INPUT, "this is not a safetensors file%s", kind);
     return advise(err, "check the path, or download the file again");
 }

@@ -108,9 +108,23 @@ bool file_map(const char *path, Mapping *mapping, Error *err) {
     return ok;
 }
 
+void *file_map_blank(int64_t size, Mapping *mapping, Error *err) {
+    void *bytes = fault_strikes(FAULT_ALLOCATION)
+                      ? MAP_FAILED
+                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *mapping = bytes == MAP_FAILED ? (Mapping){0} : (Mapping){bytes, size};
+    if (!mapping->bytes)
+        error_set(err, REEL_FAILED, "out of memory: %s could not be mapped", bytes_text((double)size).s);
+    return (void *)mapping->bytes;
+}
+
 void file_unmap(Mapping *mapping) {
     if (mapping->bytes) munmap((void *)mapping->bytes, mapping->size);
     *mapping = (Mapping){0};
+}
+
+bool file_starts_with(Mapping file, const char *magic) {
+    return file.size >= (int64_t)strlen(magic) && memcmp(file.bytes, magic, strlen(magic)) == 0;
 }
 
 void file_release_pages(const void *bytes, int64_t size) {
