@@ -27,7 +27,9 @@ void error_prefix(Error *err, const char *format, ...) {
     va_start(args, format);
     vsnprintf(context, sizeof context, format, args);
     va_end(args);
-    snprintf(joined, sizeof joined, "%s: %s", context, err->cause);
+    /* A long path gives way to the cause, but keeps at least a quarter of the room. */
+    int room = (int)sizeof err->cause, kept = MAX(room / 4, room - (int)(strlen(err->cause) + sizeof ": "));
+    snprintf(joined, sizeof joined, "%.*s: %s", kept, context, err->cause);
     memcpy(err->cause, joined, sizeof err->cause - 1);
     err->cause[sizeof err->cause - 1] = 0;
 }

@@ -1,6 +1,6 @@
 #include "formats/json.h"
 
-#include "storage/files.h"
+#include "formats/plain_text.h"
 #include "storage/writer.h"
 
 #include <errno.h>
@@ -91,10 +91,8 @@ static bool parse_file(JsonFile *file, const char *text, int64_t size) {
 bool json_file_open(JsonFile *file, const char *path, Error *err) {
     *file = (JsonFile){.path = text_copy(path, err), .err = err};
     Buffer text = {0};
-    if (file->path && file_read(path, FILE_LIMIT, &text, err)) {
-        int mark = text_starts_with(text.items, "\xEF\xBB\xBF") ? 3 : 0;
-        file->ok = parse_file(file, text.items + mark, text.count - mark);
-    }
+    file->ok =
+        file->path && plain_text_read(path, FILE_LIMIT, &text, NULL, err) && parse_file(file, text.items, text.count);
     memory_free(text.items);
     return file->ok;
 }
