@@ -5,12 +5,16 @@
 #include "base/bundle.h"
 #include "base/observer.h"
 
+enum { CLIP_PIXEL_LIMIT = 1 << 28 }; /* in one frame, read or made */
+
 typedef enum ClipKind { CLIP_NONE, CLIP_VIDEO, CLIP_IMAGE, CLIP_FRAME_FOLDER, CLIP_TENSOR } ClipKind;
 
 /* What a file of this name holds, going by its extension in any letter case. */
 ClipKind clip_kind_of_name(const char *path);
 /* What systems leave in folders, to be passed over in silence: hidden files, __MACOSX, Thumbs.db. */
 bool clip_name_is_litter(const char *name);
+/* Appends the paths of a folder's images, in the order of their numbers: 2.png before 10.png. */
+bool clip_list_frames(const char *folder, Strings *paths, Error *err);
 
 typedef struct ClipRequest {
     int64_t frames;        /* the most to take, from the start; a shorter source gives fewer */
@@ -34,6 +38,8 @@ typedef struct ClipInfo {
  * source's frame nearest to k / fps. A file that cannot be used is bad input. `info` may be NULL. */
 bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
                Error *err);
+/* The warning that clip_read gives of a damaged source, for those who remember what it found. */
+void clip_warn_of_damage(const char *path, const ClipInfo *info, const Observer *observer);
 /* Keeps the first `frames` of the bundle's `video`, in place. Pointers to that Array stay valid. */
 void clip_shorten(Bundle *clip, int64_t frames);
 

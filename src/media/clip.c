@@ -1,0 +1,103 @@
+#include "media/clip.h"
+
+#include "media/sources.h"
+#include "storage/files.h"
+#include "storage/writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+ClipKind clip_kind_of_name(const char *path) {
+    static const char *const videos[] = {".mp4",  ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif",
+                                         ".apng", ".wmv", ".flv", ".mpg", ".mpeg", ".ts",  ".m2ts",
+                                         ".mts",  ".3gp", ".ogv", ".mxf", ".y4m"};
+    static const char *const images[] = {".png",  ".jpg",  ".jpeg", ".jfif", ".webp", ".bmp", ".tif",
+                                         ".tiff", ".avif", ".heic", ".jxl",  ".ppm",  ".pgm"};
+    for (int i = 0; i < COUNT(videos); i++)
+        if (path_has_extension(path, videos[i])) return CLIP_VIDEO;
+    for (int i = 0; i < COUNT(images); i++)
+        if (path_has_extension(path, images[i])) return CLIP_IMAGE;
+    return path_has_extension(path, ".safetensors") ? CLIP_TENSOR : CLIP_NONE;
+}
+
+bool clip_name_is_litter(const char *name) {
+    static const char *const litter[] = {"__MACOSX", "Thumbs.db",    "desktop.ini",
+                                         "@eaDir",   "$RECYCLE.BIN", "lost+found"};
+    for (int i = 0; i < COUNT(litter); i++)
+        if (strcasecmp(name, litter[i]) == 0) return true;
+    return name[0] == '.';
+}
+
+static int compare_by_number(const void *a, const void *b) { return strverscmp(*(char *const *)a, *(char *const *)b); }
+
+bool clip_list_frames(const char *folder, Strings *paths, Error *err) {
+    Strings names = {0};
+    bool ok = folder_list(folder, &names, err);
+    if (ok && names.count) qsort(names.items, names.count, sizeof *names.items, compare_by_number);
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        if (clip_name_is_litter(names.items[i]) || clip_kind_of_name(names.items[i]) != CLIP_IMAGE) continue;
+        char *path = path_join(folder, names.items[i], err);
+        ok = path && strings_push(paths, path, err);
+        memory_free(path);
+    }
+    strings_free(&names);
+    return ok;
+}
+
+static bool read_folder_frames(const char *folder, Frames *frames, ClipInfo *info, const Observer *observer,
+                               Error *err) {
+    Strings paths = {0};
+    bool ok = clip_list_frames(folder, &paths, err);
+    if (ok && !paths.count) {
+        fail(err, REEL_BAD_INPUT, "the folder %s holds no images", folder);
+        ok = advise(err, "name a video, an image or a folder of frames");
+    }
+    for (int64_t i = 0; ok && i < paths.count && !frames_are_full(frames); i++)
+        ok = read_media_frames(paths.items[i], frames, &(ClipInfo){0}, observer, err);
+    info->kind = CLIP_FRAME_FOLDER;
+    info->source_frames = paths.count;
+    strings_free(&paths);
+    return ok;
+}
+
+bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
+               Error *err) {
+    assert(request->frames > 0 && (request->channels == 1 || request->channels == 3));
+    ClipInfo found = {.fps = request->fps};
+    Frames frames = {request, out};
+    bool ok;
+    if (path_is_folder(path))
+        ok = read_folder_frames(path, &frames, &found, observer, err);
+    else if (clip_kind_of_name(path) == CLIP_TENSOR)
+        ok = read_tensor_frames(path, &frames, &found, observer, err);
+    else
+        ok = read_media_frames(path, &frames, &found, observer, err);
+    frames_close(&frames);
+    if (info) *info = found;
+    return ok;
+}
+
+void clip_warn_of_damage(const char *path, const ClipInfo *info, const Observer *observer) {
+    tell(observer, REEL_WARNING, "%s is damaged or cut off; using the %s frames that were decoded", path,
+         count_text(info->source_frames).s);
+}
+
+void clip_shorten(Bundle *clip, int64_t frames) {
+    Array *video = (Array *)bundle_find(clip, "video");
+    assert(video && frames <= video->shape.dim[2]);
+    int64_t area = video->shape.dim[3] * video->shape.dim[4];
+    float *data = video->data;
+    for (int64_t c = 1; frames < video->shape.dim[2] && c < video->shape.dim[1]; c++)
+        memmove(data + c * frames * area, data + c * video->shape.dim[2] * area, frames * area * sizeof *data);
+    video->shape.dim[2] = frames;
+}
+
+bool clip_write(const char *path, const Array *video, double fps, Error *err) {
+    Buffer bytes = {0};
+    bool ok = clip_check_output(path, err) &&
+              (clip_encode(path_extension(path), video, fps, &bytes, err) || fail_within(err, "%s", path)) &&
+              file_write(path, bytes.items, bytes.count, err);
+    memory_free(bytes.items);
+    return ok;
+}

@@ -1,0 +1,22 @@
+/* The frames of a local video or image file, in the order shown. Errors do not name the file. */
+#pragma once
+
+#include "media/ffmpeg/library.h"
+#include "storage/files.h"
+
+typedef struct Decoder {
+    AVIOContext *file;
+    AVFormatContext *format;
+    AVStream *stream;
+    AVCodecContext *codec;
+    AVPacket *packet;
+    bool is_still;
+    bool damaged;       /* something read so far was cut off or did not decode */
+    double packets_end; /* the latest time, in seconds, that any stream has reached */
+} Decoder;
+
+/* Call decoder_close whatever it returns. */
+bool decoder_open(Decoder *decoder, const char *path, Error *err);
+/* Leaves `frame` empty (no buf[0]) at the end. What does not decode is passed over. */
+bool decoder_next(Decoder *decoder, AVFrame *frame, Error *err);
+void decoder_close(Decoder *decoder);

@@ -1,0 +1,30 @@
+/* A clip that is being gathered frame by frame, whatever its source. */
+#pragma once
+
+#include "media/clip.h"
+
+/* Set `request` and `out`, and leave the rest zero. */
+typedef struct Frames {
+    const ClipRequest *request;
+    Bundle *out;
+    int64_t height, width;
+    float *picture; /* [channels, height, width]: the source draws here, then appends it */
+    float *video;
+    int64_t count, capacity;
+} Frames;
+
+static inline bool frames_are_full(const Frames *frames) { return frames->count >= frames->request->frames; }
+
+/* Given the size at which a source picture is shown, fixes the clip's. Only the first call counts. */
+bool frames_choose_size(Frames *frames, double height, double width, Error *err);
+/* Sets one pixel of the picture from red, green and blue. */
+static inline void frames_draw(Frames *frames, int64_t pixel, const float rgb[3]) {
+    bool grey = rgb[0] == rgb[1] && rgb[1] == rgb[2];
+    if (frames->request->channels == 1)
+        frames->picture[pixel] = grey ? rgb[0] : 0.299F * rgb[0] + 0.587F * rgb[1] + 0.114F * rgb[2];
+    else
+        for (int c = 0; c < 3; c++) frames->picture[c * frames->height * frames->width + pixel] = rgb[c];
+}
+bool frames_append(Frames *frames, Error *err);
+/* Leaves the frames gathered so far as `video`, and frees the rest. */
+void frames_close(Frames *frames);

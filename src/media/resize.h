@@ -1,0 +1,19 @@
+/* Scaling one plane of floats, with the antialiased bicubic filter that Pillow uses. */
+#pragma once
+
+#include "base/error.h"
+
+/* Of `from` pixels, the stretch [start, start + extent) becomes `to` pixels. */
+typedef struct ResizeAxis {
+    int64_t from, to;
+    double start, extent;
+} ResizeAxis;
+
+typedef struct Resize {
+    ResizeAxis rows, columns;
+} Resize;
+
+/* Scales to cover the new size and crops the centre. `pixel_aspect` is a source pixel's width over its height. */
+Resize resize_to_cover(int64_t height, int64_t width, double pixel_aspect, int64_t new_height, int64_t new_width);
+/* Without scaling, values are copied exactly. With it they may overshoot at edges. */
+bool resize_plane(const Resize *resize, const float *from, float *to, Error *err);

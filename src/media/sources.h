@@ -1,0 +1,8 @@
+/* What clip_read chooses between. Each appends to the frames until they are full or the source ends. */
+#pragma once
+
+#include "media/frames.h"
+
+bool read_tensor_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err);
+/* A video or an image, told apart by content. */
+bool read_media_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err);

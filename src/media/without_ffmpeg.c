@@ -1,0 +1,24 @@
+/* What stands in for the folder ffmpeg/ in a build without it. */
+#include "media/sources.h"
+
+#ifndef REEL_WITH_MEDIA
+
+static bool refuse(const char *verb, const char *name, Error *err) {
+    fail(err, REEL_BAD_INPUT, "cannot %s %s: this reel was built without FFmpeg", verb, name);
+    return advise(err, "use a .safetensors file, or install libavformat-dev, libavfilter-dev and libswscale-dev and "
+                       "build again");
+}
+
+bool read_media_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err) {
+    (void)frames, (void)info, (void)observer;
+    return refuse("read", path, err);
+}
+
+bool clip_check_output(const char *path, Error *err) { return refuse("write", path, err); }
+
+bool clip_encode(const char *extension, const Array *video, double fps, Buffer *bytes, Error *err) {
+    (void)video, (void)fps, (void)bytes;
+    return refuse("write", extension, err);
+}
+
+#endif
