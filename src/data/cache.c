@@ -1,0 +1,134 @@
+#include "data/cache.h"
+
+#include "models/family.h"
+
+#include <string.h>
+
+/* Raise it whenever the same file and settings would give another entry: a new layout, filter or choice of frames. */
+#define CACHE_VERSION "v1"
+
+/* What decides the entries of one kind. */
+typedef struct Maker {
+    const char *kind;
+    ShortText shapes; /* all that is known without its weights */
+    DType dtype;
+    const char *folders[2]; /* the first holds the weights; none for an encoder that has no files */
+    bool (*try_to_open)(const Model *model, Error *err);
+} Maker;
+
+static bool try_codec(const Model *model, Error *err) {
+    Codec *codec = model_open_codec(model, err);
+    codec_free(codec);
+    return codec != NULL;
+}
+
+static bool try_text_encoder(const Model *model, Error *err) {
+    TextEncoder *encoder = model_open_text_encoder(model, err);
+    text_encoder_free(encoder);
+    return encoder != NULL;
+}
+
+static Maker clip_maker(const Model *model) {
+    const Traits *traits = &model->traits;
+    if (model->options.pixels) return (Maker){"clips", short_text("pixels %" PRId64, traits->pixel_channels)};
+    ShortText shapes =
+        short_text("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, model->family->name, traits->pixel_channels,
+                   traits->latent_channels, traits->time_stride, traits->space_stride);
+    return (Maker){"clips", shapes, model->options.vae_dtype, {model->vae_folder}, try_codec};
+}
+
+static Maker text_maker(const Model *model) {
+    bool words = model->options.word_vectors;
+    ShortText shapes = short_text("%s %" PRId64 " %" PRId64, words ? "words" : model->family->name,
+                                  model->traits.text_length, model->traits.text_width);
+    if (words || !model->traits.text_width) return (Maker){"texts", shapes};
+    return (Maker){"texts",
+                   shapes,
+                   model->options.text_encoder_dtype,
+                   {model->text_encoder_folder, model->tokenizer_folder},
+                   try_text_encoder};
+}
+
+static bool shapes_an_encoder(const char *name) {
+    return name[0] != '.' && (path_has_extension(name, ".safetensors") || path_has_extension(name, ".json") ||
+                              path_has_extension(name, ".model"));
+}
+
+static bool add_folder(Cache *cache, const char *folder, Digest *digest, const Observer *observer, Error *err) {
+    Strings names = {0};
+    bool ok = folder_list(folder, &names, err);
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        if (!shapes_an_encoder(names.items[i])) continue;
+        const char *path = pool_format(&cache->pool, err, "%s/%s", folder, names.items[i]);
+        Digest content;
+        ok = path && digest_file(&cache->memo, path, &content, observer, err);
+        if (ok) *digest = digest_with(digest_with(*digest, names.items[i]), content.hex);
+    }
+    strings_free(&names);
+    return ok;
+}
+
+/* Counts the shelves in `rack`, and gives the last. */
+static bool count_shelves(const char *rack, int64_t *count, Digest *last, Error *err) {
+    Strings names = {0};
+    bool ok = !path_is_folder(rack) || folder_list(rack, &names, err);
+    for (int64_t i = 0; i < names.count; i++) {
+        if (strlen(names.items[i]) != DIGEST_LENGTH) continue;
+        memcpy(last->hex, names.items[i], sizeof last->hex);
+        ++*count;
+    }
+    strings_free(&names);
+    return ok;
+}
+
+static bool recall_encoder(const Cache *cache, const Maker *maker, const char *rack, const Model *model,
+                           Digest *encoder, const Observer *observer, Error *err) {
+    int64_t count = 0;
+    if (!count_shelves(rack, &count, encoder, err)) return false;
+    if (count == 1) {
+        tell(observer, REEL_INFO, "The encoder for %s is absent; using the %s that are encoded in %s", maker->kind,
+             maker->kind, cache->root);
+        return true;
+    }
+    if (count == 0 && !maker->try_to_open(model, err)) return false;
+    fail(err, REEL_BAD_INPUT, "the encoder in %s is absent or incomplete, and %s holds the %s of %" PRId64 " encoders",
+         maker->folders[0], cache->root, maker->kind, count);
+    return advise(err, "put the encoder back, or set data_cache_dir to a cache made with one");
+}
+
+static bool find_shelf(Cache *cache, Maker maker, const Model *model, Shelf *shelf, const Observer *observer,
+                       Error *err) {
+    Digest shapes = digest_with((Digest){0}, maker.shapes.s);
+    const char *rack =
+        pool_format(&cache->pool, err, "%s/" CACHE_VERSION "/%s-%.8s", cache->root, maker.kind, shapes.hex);
+    const char *const *folders = maker.folders;
+    bool ok = rack != NULL;
+    shelf->encoder = digest_with(shapes, dtype_name(maker.dtype));
+    if (folders[0] && (!safetensors_found_in(folders[0]) || (folders[1] && !path_is_folder(folders[1]))))
+        ok = ok && recall_encoder(cache, &maker, rack, model, &shelf->encoder, observer, err);
+    else
+        for (int i = 0; ok && i < COUNT(maker.folders) && folders[i]; i++)
+            ok = add_folder(cache, folders[i], &shelf->encoder, observer, err);
+    shelf->folder = ok ? pool_format(&cache->pool, err, "%s/%s", rack, shelf->encoder.hex) : NULL;
+    return shelf->folder != NULL;
+}
+
+Cache *cache_open(const char *root, const Model *model, const Observer *observer, Error *err) {
+    Cache *cache = NEW(Cache, 1, err);
+    if (!cache) return NULL;
+    cache->root = pool_format(&cache->pool, err, "%s", root);
+    const char *memo = cache->root ? pool_format(&cache->pool, err, "%s/" CACHE_VERSION "/digests", root) : NULL;
+    if (memo && digest_memo_load(&cache->memo, memo, err) &&
+        find_shelf(cache, clip_maker(model), model, &cache->clips, observer, err) &&
+        find_shelf(cache, text_maker(model), model, &cache->texts, observer, err))
+        return cache;
+    cache_free(cache);
+    return NULL;
+}
+
+void cache_free(Cache *cache) {
+    if (!cache) return;
+    digest_memo_free(&cache->memo);
+    pool_free(&cache->pool);
+    memory_free(cache);
+}

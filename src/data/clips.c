@@ -1,0 +1,164 @@
+#include "data/clips.h"
+
+#include "data/tally.h"
+
+#include <math.h>
+
+/* One source on its way to being a sample. */
+typedef struct Clip {
+    Sample sample;
+    ClipRequest request;
+    ClipInfo info;
+    int64_t available; /* frames at the requested rate, before the cut to a valid length */
+    bool cached;
+} Clip;
+
+static bool digest_source(ClipEncoder *encoder, const char *path, Digest *content, Error *err) {
+    DigestMemo *memo = &encoder->cache->memo;
+    const Observer *observer = encoder->job->observer;
+    if (!path_is_folder(path)) return digest_file(memo, path, content, observer, err);
+    Strings frames = {0};
+    bool ok = clip_list_frames(path, &frames, err);
+    *content = (Digest){0};
+    for (int64_t i = 0; ok && i < frames.count; i++) {
+        Digest frame;
+        ok = digest_file(memo, frames.items[i], &frame, observer, err);
+        if (ok) *content = digest_with(*content, frame.hex);
+    }
+    strings_free(&frames);
+    return ok;
+}
+
+static Digest key_of(Digest content, const ClipRequest *request) {
+    int64_t microhertz = llround(request->fps * 1e6);
+    return digest_with(content, short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, request->frames,
+                                           request->height, request->width, microhertz)
+                                    .s);
+}
+
+bool latents_fit(const Bundle *tensors, const Model *model, ClipSize size, Error *err) {
+    Shape shape = model_latent_shape(model, 1, size);
+    const Array *deviation = bundle_find(tensors, "latents_deviation");
+    if (!bundle_require(tensors, "latents", DTYPE_F32, shape, err)) return false;
+    if (deviation && deviation->shape.dim[1] == 1) shape = with_dim(shape, 1, 1);
+    return !deviation || bundle_require(tensors, "latents_deviation", DTYPE_F32, shape, err);
+}
+
+/* An entry that does not fit is as good as absent, and will be replaced. */
+static bool look_up(const ClipEncoder *encoder, Clip *clip, Error *err) {
+    TensorFile *entry;
+    if (!shelf_find(&encoder->cache->clips, clip->sample.key, &entry, err)) return false;
+    double available = entry ? entry_fact(entry, "frames") : 0, kind = entry ? entry_fact(entry, "kind") : 0;
+    if (available >= 1 && available <= (double)clip->request.frames && kind > CLIP_NONE && kind <= CLIP_TENSOR) {
+        const Model *model = encoder->job->model;
+        clip->available = (int64_t)available;
+        clip->info = (ClipInfo){(ClipKind)kind, entry_fact(entry, "fps"), llround(entry_fact(entry, "source_frames")),
+                                entry_fact(entry, "source_fps"), entry_fact(entry, "damaged") != 0};
+        ClipSize size = {model_valid_frames(model, clip->available), clip->request.height, clip->request.width};
+        clip->cached = size.frames && latents_fit(&entry->tensors, model, size, err);
+    }
+    tensor_file_free(entry);
+    return true;
+}
+
+static ShortText length_text(const Clip *clip) {
+    if (clip->info.source_fps <= 0)
+        return short_text("%" PRId64 " frame%s", clip->available, clip->available == 1 ? "" : "s");
+    return short_text("%" PRId64 " frames at %.4g fps, which give %" PRId64 " at %.4g fps", clip->info.source_frames,
+                      clip->info.source_fps, clip->available, clip->info.fps);
+}
+
+static bool choose_length(const Job *job, Clip *clip, Error *err) {
+    int64_t frames = model_valid_frames(job->model, clip->available), least = job->config->min_frames;
+    clip->sample.size.frames = frames;
+    if (frames >= (clip->info.kind == CLIP_IMAGE ? 1 : least)) return true;
+    while (model_valid_frames(job->model, least) < least) least++;
+    fail(err, REEL_BAD_INPUT, "%s is too short: it has %s, and %" PRId64 " are needed", clip->sample.path,
+         length_text(clip).s, least);
+    return advise(err, frames ? "lower min_frames, or raise fps" : "use a longer clip");
+}
+
+/* Bad input here is the file's fault, and costs only the file. */
+static bool find_or_read(ClipEncoder *encoder, Clip *clip, Error *err) {
+    const Observer *observer = encoder->job->observer;
+    Sample *sample = &clip->sample;
+    if (!digest_source(encoder, sample->path, &sample->content, err)) return false;
+    sample->key = key_of(sample->content, &clip->request);
+    if (!look_up(encoder, clip, err)) return false;
+    if (!clip->cached) {
+        if (!clip_read(sample->path, &clip->request, &encoder->pixels, &clip->info, observer, err)) return false;
+        clip->available = bundle_find(&encoder->pixels, "video")->shape.dim[2];
+    } else if (clip->info.damaged) {
+        clip_warn_of_damage(sample->path, &clip->info, observer);
+    }
+    sample->kind = clip->info.kind;
+    sample->fps = clip->info.fps;
+    return choose_length(encoder->job, clip, err);
+}
+
+static bool keep_finite(Bundle *entry, const Bundle *encoded, const char *name, Error *err) {
+    const Array *array = bundle_find(encoded, name);
+    for (int64_t i = 0, count = array ? elements(array->shape) : 0; i < count; i++) {
+        if (isfinite(((const float *)array->data)[i])) continue;
+        fail(err, REEL_BAD_INPUT, "the VAE gave %s that are not finite", name);
+        return advise(err, "check the VAE's weights, and set vae_dtype=float32");
+    }
+    return !array || bundle_borrow(entry, name, *array, err);
+}
+
+static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
+    const Model *model = encoder->job->model;
+    if (!encoder->codec && !(encoder->codec = model_open_codec(model, err))) return false;
+    /* A long clip can be stopped, but its progress would fight with that of the whole. */
+    const Observer *observer = encoder->job->observer;
+    Observer quiet =
+        observer ? (Observer){observer->user, observer->message, NULL, observer->should_stop} : (Observer){0};
+    encoder->codec->observer = &quiet;
+    clip_shorten(&encoder->pixels, clip->sample.size.frames);
+    const ClipInfo *info = &clip->info;
+    Fact facts[] = {{"kind", info->kind},
+                    {"frames", (double)clip->available},
+                    {"fps", info->fps},
+                    {"source_frames", (double)info->source_frames},
+                    {"source_fps", info->source_fps},
+                    {"damaged", info->damaged}};
+    Bundle entry = {0}, *encoded = &encoder->encoded;
+    bool ok = encoder->codec->encode(encoder->codec, bundle_find(&encoder->pixels, "video"), encoded, err) &&
+              latents_fit(encoded, model, clip->sample.size, err) && keep_finite(&entry, encoded, "latents", err) &&
+              keep_finite(&entry, encoded, "latents_deviation", err) &&
+              shelf_write(&encoder->cache->clips, clip->sample.key, &entry, facts, COUNT(facts), err);
+    encoder->codec->observer = NULL;
+    bundle_free(&entry);
+    return ok || fail_within(err, "encoding %s", clip->sample.path);
+}
+
+static bool add_clip(ClipEncoder *encoder, Clip *clip, Dataset *dataset, Tally *shorter, Error *err) {
+    DataCounts *counts = encoder->counts;
+    if (!find_or_read(encoder, clip, err)) return skip_unusable(&counts->skipped, encoder->job->observer, err);
+    if (!clip->cached && !encode(encoder, clip, err)) return false;
+    ++*(clip->cached ? &counts->clips_cached : &counts->clips_encoded);
+    if (clip->sample.kind != CLIP_IMAGE && clip->sample.size.frames < clip->request.frames)
+        tally_add(shorter, short_text("%s (%s)", path_name(clip->sample.path), length_text(clip).s).s);
+    return dataset_add(dataset, clip->sample, err);
+}
+
+bool clips_encode(ClipEncoder *encoder, const Listing *listing, ClipSize size, Dataset *dataset, Error *err) {
+    const Job *job = encoder->job;
+    ClipRequest request = {size.frames, size.height, size.width, job->model->traits.pixel_channels, job_fps(job)};
+    Tally shorter = {0};
+    for (int64_t i = 0; i < listing->sources.count; i++) {
+        const Source *source = &listing->sources.items[i];
+        Clip clip = {{source->path, source->caption, .size = size}, request};
+        if (!may_go_on(job->observer, err) || !add_clip(encoder, &clip, dataset, &shorter, err)) return false;
+        tell_progress(job->observer, "Encoding clips", i + 1, listing->sources.count, path_name(source->path));
+    }
+    tally_warn(&shorter, job->observer, "clips under num_frames are cut to the longest valid length that they have");
+    return true;
+}
+
+void clip_encoder_close(ClipEncoder *encoder) {
+    codec_free(encoder->codec);
+    encoder->codec = NULL;
+    bundle_free(&encoder->pixels);
+    bundle_free(&encoder->encoded);
+}

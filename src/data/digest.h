@@ -1,0 +1,34 @@
+/* 128-bit names for contents (XXH3). They guard against accidents, not against forgery. */
+#pragma once
+
+#include "base/name_index.h"
+#include "base/observer.h"
+#include "base/text.h"
+
+enum { DIGEST_LENGTH = 32 };
+
+typedef struct Digest {
+    char hex[DIGEST_LENGTH + 1];
+} Digest;
+
+Digest digest_of_bytes(const void *bytes, int64_t size);
+/* Changes with both arguments. Chains start from (Digest){0}. */
+Digest digest_with(Digest before, const char *text);
+uint64_t digest_number(Digest digest);
+
+/* Remembers each file's digest under its inode, size and times, so that an unchanged file is read only once. */
+typedef struct DigestMemo {
+    const char *path; /* borrowed */
+    LIST(struct Remembered *) entries;
+    NameIndex index;
+    Pool pool;
+    bool changed;
+} DigestMemo;
+
+/* A memo that is absent or damaged is an empty one. Call digest_memo_free whatever it returns. */
+bool digest_memo_load(DigestMemo *memo, const char *path, Error *err);
+bool digest_memo_save(DigestMemo *memo, Error *err);
+void digest_memo_free(DigestMemo *memo);
+
+/* The digest of the file's bytes. */
+bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err);

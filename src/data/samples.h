@@ -1,0 +1,36 @@
+/* The inside of a Dataset, for this folder alone. */
+#pragma once
+
+#include "data/cache.h"
+#include "data/dataset.h"
+#include "media/clip.h"
+
+typedef struct Sample {
+    const char *path, *caption; /* as listed */
+    Digest content;             /* of its file */
+    Digest key;                 /* of its entry in the cache */
+    ClipKind kind;
+    ClipSize size;
+    double fps;
+    int64_t text;  /* its place among the captions */
+    int64_t order; /* in the listing */
+} Sample;
+
+typedef LIST(Sample) Samples;
+
+struct Dataset {
+    const Job *job;
+    const Cache *cache;
+    const struct Captions *captions; /* NULL for a model that takes no text */
+    double caption_dropout;
+    Samples samples;
+    LIST(Bucket) buckets;
+    Pool pool; /* the samples' paths and captions */
+};
+
+Dataset *dataset_new(const Job *job, const Cache *cache, Error *err);
+/* Copies the sample with its path and caption. */
+bool dataset_add(Dataset *dataset, Sample sample, Error *err);
+/* Sorts the samples into buckets, after the last dataset_add. */
+bool dataset_make_buckets(Dataset *dataset, Error *err);
+void dataset_free(Dataset *dataset);
