@@ -78,8 +78,8 @@ static bool open_codec(Decoder *decoder, Error *err) {
     if (code >= 0) {
         context->pkt_timebase = decoder->stream->time_base;
         context->max_pixels = CLIP_PIXEL_LIMIT;
-        /* Half an image is of no use, where a video has other frames. */
-        if (decoder->is_still) context->err_recognition |= AV_EF_EXPLODE;
+        /* A cut JPEG would else come out half grey, with no error. Other decoders take this as a call to be picky. */
+        if (decoder->is_still && codec->id == AV_CODEC_ID_MJPEG) context->err_recognition |= AV_EF_EXPLODE;
         code = avcodec_open2(context, codec, NULL);
     }
     return code >= 0 || ffmpeg_fail(err, REEL_BAD_INPUT, code, "its decoder does not start");

@@ -199,9 +199,12 @@ bool clip_encode(const char *extension, const Array *video, double fps, Buffer *
     Encoder encoder = {format, video, av_d2q(1 / fps, UINT16_MAX)};
     int code = encode_all(&encoder), size = 0;
     uint8_t *encoded = NULL;
-    if (encoder.container && encoder.container->pb) size = avio_close_dyn_buf(encoder.container->pb, &encoded);
+    AVIOContext *memory = encoder.container ? encoder.container->pb : NULL;
+    /* Closing pads the buffer wherever the container last wrote, which may be its header. So the copy comes first. */
+    if (memory) size = avio_get_dyn_buf(memory, &encoded);
     bool ok = code < 0 ? ffmpeg_fail(err, REEL_FAILED, code, short_text("the encoder %s failed", format->codec).s)
                        : buffer_append(bytes, encoded, size, err);
+    if (memory) avio_close_dyn_buf(memory, &encoded);
     av_free(encoded);
     av_packet_free(&encoder.packet);
     av_frame_free(&encoder.frame);

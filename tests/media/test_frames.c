@@ -1,0 +1,206 @@
+/* Which frames are taken, and what becomes of files that are odd or damaged. */
+#ifdef REEL_WITH_MEDIA
+#include "base/fault.h"
+#include "base/random.h"
+#include "clips.h"
+#include "support/footage.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+/* Frame n is flat, at the level 2n. */
+static const char *counter(const char *rate, int frames, const char *filters) {
+    return test_format("nullsrc=16x16:r=%s,trim=end_frame=%d,format=gbrp,geq=r=2*N:g=2*N:b=2*N,%s", rate, frames,
+                       filters);
+}
+
+static Read read_at(const char *path, double fps) {
+    return read_as(path, (ClipRequest){1000, .channels = 3, .fps = fps});
+}
+
+static const char *numbers_of(Read read) {
+    const char *text = "";
+    for (int64_t i = 0; i < read.video.shape.dim[2]; i++)
+        text = test_format("%s%s%.0f", text, i ? " " : "", level_at(read.video, 1, i, 0, 0) / 2);
+    return text;
+}
+
+TEST(frame_k_is_the_nearest_to_k_over_fps_in_every_container) {
+    static const struct {
+        const char *rate;
+        int frames;
+        double fps;
+        const char *expected;
+    } cases[] = {{"30", 12, 16, "0 2 4 6 7 9 11"},
+                 {"24", 12, 16, "0 1 3 4 6 7 9 10"},
+                 {"10", 3, 25, "0 0 1 1 2 2 2 2"},
+                 {"30000/1001", 30, 2, "0 15 29"},
+                 {"24", 2, 24, "0 1"},
+                 {"25", 5, 0, "0 1 2 3 4"}};
+    static const struct {
+        const char *name, *format, *codec, *options;
+    } files[] = {{"a.mkv", "format=bgr0"},
+                 {"a.avi", "format=bgr0"},
+                 {"late.nut", "format=bgr0,setpts=PTS+77"},
+                 {"reordered.mp4", "format=yuv420p", "mpeg4", "bf=2:qmin=1:qmax=1:g=4"}};
+    for (int i = 0; i < COUNT(cases); i++)
+        for (int k = 0; k < COUNT(files); k++) {
+            Footage footage = {counter(cases[i].rate, cases[i].frames, files[k].format), files[k].codec,
+                               files[k].options};
+            Read read = read_at(footage_file(files[k].name, footage), cases[i].fps);
+            assert_string_equal(test_format("%s: %s%s", files[k].name, numbers_of(read), read.listener->heard),
+                                test_format("%s: %s", files[k].name, cases[i].expected));
+            assert_int_equal(read.info.source_frames, cases[i].frames);
+        }
+}
+
+TEST(a_clip_at_the_asked_rate_keeps_its_length) {
+    static const char *const rates[] = {"16", "24", "30000/1001"};
+    static const double fps[] = {16, 24, 30000.0 / 1001};
+    for (int i = 0; i < COUNT(rates); i++)
+        for (int frames = 63; frames <= 66; frames++) {
+            const char *path = footage_file("a.mkv", (Footage){counter(rates[i], frames, "format=bgr0")});
+            Read read = read_at(path, fps[i]);
+            assert_int_equal(read.video.shape.dim[2], frames);
+            assert_string_equal(numbers_of(read), numbers_of(read_whole(path)));
+            assert_float_equal(read.info.source_fps, fps[i], 1e-6);
+        }
+}
+
+TEST(a_variable_rate_goes_by_timestamps) {
+    /* Frames at 0, 0.1, 0.2, 0.9, 1.0 and 1.1 s. */
+    const char *gap = "select='not(between(n,3,8))'";
+    const char *expected = "0 1 2 2 2 2 9 9 9 9 10 11";
+    Footage screen = {counter("10", 12, test_format("%s,format=rgb24", gap)), "png"};
+    Footage gif = {counter("10", 12, test_format("%s,split[a][b];[a]palettegen[p];[b][p]paletteuse", gap)), "gif"};
+    assert_string_equal(numbers_of(read_at(footage_file("screen.mov", screen), 10)), expected);
+    assert_string_equal(numbers_of(read_at(footage_file("screen.gif", gif), 10)), expected);
+}
+
+TEST(a_long_video_costs_only_the_frames_taken) {
+    Footage hour = {"color=gray:16x16:r=2:d=3600,format=yuv420p", "mpeg4"};
+    Read read = read_as(footage_file("hour.mp4", hour), (ClipRequest){5, .channels = 3, .fps = 2});
+    assert_int_equal(read.video.shape.dim[2], 5);
+    assert_int_equal(read.info.source_frames, 5);
+}
+
+TEST(audio_and_cover_art_are_passed_over) {
+    const char *filters = counter("10", 3, "format=rgb24");
+    static const char *const names[] = {"sound.mkv", "sound.mov", "cover.mp4"};
+    for (int i = 0; i < COUNT(names); i++) {
+        Read read =
+            read_at(footage_file(names[i], (Footage){filters, "png", .extra = i < 2 ? LONG_AUDIO : COVER_ART}), 10);
+        assert_string_equal(numbers_of(read), "0 1 2");
+        assert_string_equal(read.listener->heard, "");
+    }
+}
+
+static const char *renamed(const char *path, const char *name) {
+    Buffer bytes = bytes_of(path);
+    return test_file(name, bytes.items, bytes.count);
+}
+
+static const char *image(const char *name, int number) {
+    return footage_file(
+        name, (Footage){counter("1", number + 1, test_format("trim=start_frame=%d,format=rgb24", number)), "png"});
+}
+
+TEST(a_name_is_only_a_name) {
+    const char *video = footage_file("a.mov", (Footage){counter("10", 2, "format=rgb24"), "png"});
+    static const char *const names[] = {"a:b.mp4", "Été à 東京 .MP4", "100%d.mp4", "no extension"};
+    for (int i = 0; i < COUNT(names); i++) assert_string_equal(numbers_of(read_whole(renamed(video, names[i]))), "0 1");
+    image("1.png", 1);
+    Read read = read_at(renamed(image("seven.png", 7), "%d.jpg"), 50);
+    assert_string_equal(numbers_of(read), "7");
+    assert_true(read.info.kind == CLIP_IMAGE && read.info.fps == 50);
+    assert_true(clip_kind_of_name("a.MP4") == CLIP_VIDEO && clip_kind_of_name("a.mp4.txt") == CLIP_NONE);
+}
+
+TEST(a_folder_gives_every_image_in_the_order_of_their_numbers) {
+    image("frames/f10.png", 10);
+    image("frames/f2.PNG", 2);
+    image("frames/f1.png", 1);
+    test_file("frames/._f1.png", "x", 1);
+    test_file("frames/notes.txt", "x", 1);
+    Read read = read_at(test_path("frames"), 1);
+    assert_string_equal(numbers_of(read), "1 2 10");
+    assert_int_equal(read.info.kind, CLIP_FRAME_FOLDER);
+    test_file("frames/f3.png", "", 0);
+    UNUSABLE(test_path("frames"), "f3.png: the file is empty");
+    test_file("none/notes.txt", "x", 1);
+    UNUSABLE(test_path("none"), "holds no images");
+}
+
+static const char *cut(const char *path, double share) {
+    Buffer bytes = bytes_of(path);
+    return test_file(test_format("cut%s", path_extension(path)), bytes.items, (int64_t)(share * (double)bytes.count));
+}
+
+static const char noisy[] = "testsrc2=64x48:r=10:d=4,noise=alls=20:allf=t,format=yuv420p";
+
+TEST(a_file_cut_after_its_index_gives_its_first_frames_and_a_warning) {
+    static const char *const names[] = {"a.mp4", "a.mkv", "a.avi"};
+    for (int i = 0; i < COUNT(names); i++) {
+        const char *path = footage_file(names[i], (Footage){noisy, "mpeg4", i ? NULL : "movflags=faststart"});
+        Read read = read_at(cut(path, 0.7), 10);
+        int64_t frames = read.video.shape.dim[2];
+        assert_in_range(frames, 5, 35);
+        Read start = read_as(path, (ClipRequest){frames, .channels = 3});
+        CLOSE(&read.video, &start.video, 0, names[i]);
+        HEARD(read.listener, test_format("cut off; using the %d frames", (int)frames));
+        assert_false(read_as(cut(path, 0.7), (ClipRequest){3, .channels = 3}).info.damaged);
+    }
+}
+
+TEST(files_that_hold_no_clip_are_refused_with_the_reason) {
+    UNUSABLE(test_path("absent.mp4"), "absent.mp4: No such file");
+    UNUSABLE(test_file("empty.mp4", "", 0), "empty.mp4: the file is empty");
+    UNUSABLE(cut(footage_file("a.mp4", (Footage){noisy, "mpeg4"}), 0.7), "cut off before its index");
+    UNUSABLE(cut(footage_file("a.png", (Footage){test_format("%s,trim=end_frame=1,format=rgb24", noisy), "png"}), 0.7),
+             "damaged");
+    UNUSABLE(
+        cut(footage_file("a.jpg", (Footage){test_format("%s,trim=end_frame=1,format=yuvj420p", noisy), "mjpeg"}), 0.7),
+        "damaged");
+    UNUSABLE(FIXTURES "/media/animated.webp", "magick IN.webp");
+    const char *text = "";
+    for (int i = 0; i < 200; i++) text = test_format("%sa long caption, line %d\n", text, i);
+    UNUSABLE(test_file("caption.txt", text, (int64_t)strlen(text)), "not a video or an image");
+    static const char playlist[] = "ffconcat version 1.0\nfile a.mp4\n";
+    UNUSABLE(test_file("playlist.mp4", playlist, sizeof playlist - 1), "not a video or an image");
+    assert_int_equal(mkfifo(test_path("pipe.mp4"), 0600), 0);
+    UNUSABLE(test_path("pipe.mp4"), "not a regular file");
+}
+
+TEST(random_damage_gives_a_clip_or_bad_input) {
+    const char *scene = "testsrc2=32x24:r=10:d=0.6";
+    const char *paths[] = {footage_file("a.mp4", (Footage){test_format("%s,format=yuv420p", scene), "mpeg4"}),
+                           footage_file("a.mkv", (Footage){test_format("%s,format=yuv420p", scene)}),
+                           footage_file("a.gif", (Footage){test_format("%s,format=rgb8", scene), "gif"}),
+                           FIXTURES "/media/turned.webp", FIXTURES "/media/turned.tiff"};
+    for (int round = 0; round < 300; round++) {
+        const char *path = paths[round % COUNT(paths)];
+        Buffer bytes = bytes_of(path);
+        RandomKey key = random_key(round);
+        for (int k = 0; k < 3; k++)
+            bytes.items[random_below(key, k, bytes.count)] = (char)random_below(key, 10 + k, 256);
+        Read read;
+        if (try_to_read(test_file("damaged", bytes.items, bytes.count), (ClipRequest){5, 8, 8, 3, 8}, &read))
+            assert_true(read.video.shape.dim[2] >= 1 && isfinite(level_at(read.video, 0, 0, 0, 0)));
+        else if (test_error.status != REEL_BAD_INPUT)
+            FAIL("round %d: %s", round, test_error.cause);
+    }
+}
+
+TEST(each_failed_allocation_is_reported) {
+    const char *path = footage_file("a.mov", (Footage){counter("10", 2, "format=rgba"), "png"});
+    bool ok = false;
+    for (int64_t nth = 1; !ok; nth++) {
+        Bundle clip = {0};
+        fault_arm(FAULT_ALLOCATION, nth);
+        ok = clip_read(path, &(ClipRequest){2, 8, 8, 3}, &clip, NULL, NULL, &test_error);
+        assert_true(ok ? fault_is_armed(FAULT_ALLOCATION) : test_error.status == REEL_FAILED);
+        bundle_free(&clip);
+    }
+}
+
+#endif

@@ -1,0 +1,17 @@
+/* Makes video and image files as cameras and editors do, with none of reel's own code. It needs FFmpeg. */
+#pragma once
+
+#include "support/test.h"
+
+typedef struct Footage {
+    const char *filters;                            /* a graph with no input, whose last filter sets the pixel format */
+    const char *codec;                              /* the default is the lossless ffv1 */
+    const char *options;                            /* "key=value:key=value", for the codec and the container */
+    int clockwise;                                  /* degrees that a player must turn it */
+    bool mirrored;                                  /* after the turn */
+    enum { NO_EXTRA, LONG_AUDIO, COVER_ART } extra; /* another stream, put first */
+} Footage;
+
+/* Writes it in the test's folder, in the container that the extension names, and returns its path.
+ * Skips the test if this FFmpeg lacks the codec or a filter. */
+const char *footage_file(const char *name, Footage footage);
