@@ -14,7 +14,7 @@ static Model model_of(const char *name) {
                    .tokenizer_folder = (char *)test_format(TEXT_FIXTURES "%s/tokenizer", name)};
 }
 
-static Device *new_device(void) { return device_new(cpu_backend_new(2, "", &test_error), &test_error); }
+static Device *new_device(void) { return device_new(cpu_backend_new(2, "auto", &test_error), &test_error); }
 
 static void expect_pipeline(Model model, const char *name, T5Options options) {
     static const struct {
