@@ -71,6 +71,11 @@ TEST(a_file_may_be_named_and_json_is_preferred) {
     expect_ids(test_path(""), "words/ids.json");
 }
 
+TEST(an_id_may_be_written_with_a_point) {
+    expect_ids(edited_fixture("tokenizer.json", "words/tokenizer.json", "\"unk_id\":2", "\"unk_id\":2.0"),
+               "words/ids.json");
+}
+
 TEST(spiece_alone_has_a_hundred_sentinels_and_old_folders_list_their_own) {
     Tokenizer *tokenizer = opened(copied("t5/tokenizer/spiece.model"));
     assert_int_equal(tokenizer_size(tokenizer), 142 + 100);

@@ -2,7 +2,13 @@
 
 #include "models/t5/unigram.h"
 
+#include <math.h>
 #include <utf8proc.h>
+
+int64_t token_id_of(const json_t *value) {
+    double id = json_is_number(value) ? json_number_value(value) : -1;
+    return id >= 0 && id < MAX_PIECES && id == floor(id) ? (int64_t)id : -1;
+}
 
 bool added_tokens_put(AddedTokens *added, const char *text, AddedToken token, Error *err) {
     if (token.id < 0 || token.id >= MAX_PIECES)

@@ -18,6 +18,9 @@ typedef struct AddedTokens {
     bool strips_as_python; /* U+001C to U+001F are white space too */
 } AddedTokens;
 
+/* -1 for a value that is no whole number below MAX_PIECES. */
+int64_t token_id_of(const json_t *value);
+
 /* A later token replaces an earlier one with the same text. */
 bool added_tokens_put(AddedTokens *added, const char *text, AddedToken token, Error *err);
 /* The same for an object with `content`, `lstrip` and so on. */

@@ -84,7 +84,7 @@ static bool add_old_tokens(AddedTokens *added, const char *folder, Error *err) {
     const char *text;
     json_t *id;
     json_object_foreach(file.root, text, id) {
-        AddedToken token = {.id = json_is_integer(id) ? json_integer_value(id) : -1};
+        AddedToken token = {.id = token_id_of(id)};
         ok = ok && (added_tokens_put(added, text, token, err) || fail_in_file(file.path, err));
     }
     json_file_close(&file);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t id_of(const json_t *value) { return json_is_integer(value) ? json_integer_value(value) : -1; }
-
 /* The library's JSON reader rounds a number's digits to a double before it divides by the power of ten, so some scores
  * are off in their last bit. That bit decides between cuts of equal score, as of a row of dashes. */
 static double as_serde_reads(double score) {
@@ -36,7 +34,7 @@ static bool read_model(Unigram *model, const json_t *spec, Error *err) {
             return fail(err, REEL_BAD_INPUT, "piece %zu is not a text with a finite score", i);
         if (!unigram_add(model, span_of(text), as_serde_reads(json_number_value(score)), err)) return false;
     }
-    model->unknown_id = id_of(json_object_get(spec, "unk_id"));
+    model->unknown_id = token_id_of(json_object_get(spec, "unk_id"));
     model->byte_fallback = json_is_true(json_object_get(spec, "byte_fallback"));
     return unigram_finish(model, err);
 }
@@ -69,7 +67,7 @@ static bool read_end(Tokenizer *tokenizer, const json_t *spec, Error *err) {
     const json_t *known = json_object_get(spec, "special_tokens");
     const json_t *token = json_is_string(name) ? json_object_get(known, json_string_value(name)) : NULL;
     const json_t *ids = json_object_get(token, "ids");
-    tokenizer->end_id = id_of(json_array_get(ids, 0));
+    tokenizer->end_id = token_id_of(json_array_get(ids, 0));
     bool is_t5 = json_array_size(parts) == 2 && json_object_get(json_array_get(parts, 0), "Sequence") &&
                  json_array_size(ids) == 1 && tokenizer->end_id >= 0 && tokenizer->end_id < tokenizer_size(tokenizer);
     return is_t5 ||
@@ -81,7 +79,7 @@ static bool read_added(AddedTokens *added, const json_t *list, Error *err) {
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(list); i++) {
         const json_t *spec = json_array_get(list, i);
-        ok = added_tokens_read(added, spec, id_of(json_object_get(spec, "id")), err);
+        ok = added_tokens_read(added, spec, token_id_of(json_object_get(spec, "id")), err);
     }
     return ok;
 }

@@ -14,7 +14,7 @@ bool unigram_add(Unigram *model, Span piece, double score, Error *err) {
 
 bool unigram_finish(Unigram *model, Error *err) {
     if (model->unknown_id < 0 || model->unknown_id >= model->scores.count)
-        return fail(err, REEL_BAD_INPUT, "it has no piece for unknown characters");
+        return fail(err, REEL_BAD_INPUT, "it numbers no piece for unknown characters (unk_id)");
     lexicon_sort(&model->pieces);
     for (int byte = 0; byte < COUNT(model->byte_ids); byte++) {
         ShortText name = short_text("<0x%02X>", byte);
