@@ -1,0 +1,158 @@
+/* Which files become samples, with which captions, and what the user is told of the rest. */
+#include "rig.h"
+#include "support/footage.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+TEST(clips_pair_with_their_captions_in_the_order_of_their_paths) {
+    Rig *rig = rig_open();
+    put_clip("clips/z/deep", 4, 9, "four");
+    put_clip("clips/b.v2", 2, 9, "\xEF\xBB\xBF two\r\n");
+    put_clip("clips/a", 1, 20, NULL);
+    put_text("clips/a.TXT", "one");
+    put_clip("clips/c é", 3, 9, NULL);
+    put_text("clips/c é.safetensors.txt", "three");
+    put_text("clips/._a.safetensors", "litter");
+    put_text("clips/Thumbs.db", "litter");
+    put_clip("clips/__MACOSX/a", 9, 9, "litter");
+    assert_int_equal(symlink("..", test_path("clips/z/loop")), 0);
+    PREPARE(rig);
+    assert_string_equal(contents_of(rig->data.training), "1/9/one 2/9/two 3/9/three 4/9/four");
+    assert_string_equal(dataset_sample_name(rig->data.training, 3), test_path("clips/z/deep.safetensors"));
+    assert_string_equal(rig->listener->heard, "");
+    assert_null(rig->data.held_out);
+    set(rig, "data", test_path("clips/b.v2.safetensors"));
+    PREPARE(rig);
+    assert_string_equal(contents_of(rig->data.training), "2/9/two");
+    rig_close(rig);
+}
+
+TEST(output_and_held_out_folders_inside_the_data_are_not_data) {
+    Rig *rig = rig_open();
+    put_clip("clips/a", 1, 9, "a");
+    put_clip("clips/out/run/samples/0", 2, 9, "sample");
+    put_clip("clips/eval/b", 3, 9, "b");
+    set(rig, "output_dir", test_path("clips/out"));
+    set(rig, "eval_data_dir", test_path("clips/eval/"));
+    PREPARE(rig);
+    assert_string_equal(contents_of(rig->data.training), "1/9/a");
+    assert_string_equal(contents_of(rig->data.held_out), "3/9/b");
+    rig_close(rig);
+}
+
+TEST(every_file_that_is_left_out_or_changed_is_named) {
+    Rig *rig = rig_open();
+    put_clip("clips/bare", 1, 9, NULL);
+    put_clip("clips/wordy", 2, 9, "far more than twelve");
+    put_clip("clips/short", 3, 7, "s");
+    put_clip("clips/shorter", 4, 4, "s");
+    put_clip("clips/binary", 5, 9, NULL);
+    test_file("clips/binary.txt", "\0\1\2", 3);
+    put_clip("clips/piped", 6, 9, NULL);
+    assert_int_equal(mkfifo(test_path("clips/piped.txt"), 0600), 0);
+    put_text("clips/broken.safetensors", "");
+    put_text("clips/metadata.csv", "");
+    assert_int_equal(symlink("nowhere", test_path("clips/gone.safetensors")), 0);
+    set(rig, "min_frames", "2");
+    for (int run = 0; run < 2; run++) {
+        PREPARE(rig);
+        assert_string_equal(contents_of(rig->data.training), "1/9/ 2/9/far more tha 3/5/s");
+        assert_int_equal(rig->data.counts.skipped, 5);
+        static const char *const files[] = {"binary.txt is not plain text",
+                                            "piped.txt is not a regular file",
+                                            "broken.safetensors: the file is cut",
+                                            "gone.safetensors: No such file",
+                                            "metadata.csv",
+                                            "short.safetensors (7 frames)",
+                                            "shorter.safetensors is too short: it has 4 frames, and 5 are needed"};
+        for (int i = 0; i < COUNT(files); i++) HEARD(rig->listener, files[i]);
+        HEARD(rig->listener, test_format("get an empty one (1): %s\n", test_path("clips/bare.safetensors")));
+        HEARD(rig->listener, test_format("=12 tokens (1): %s\n", test_path("clips/wordy.safetensors")));
+    }
+    data_describe(&rig->data, &rig->listener->observer, REEL_INFO);
+    HEARD(rig->listener, "Training data: 3 tensor files\n  2 samples of 9 frames, 4 high and 4 wide\n"
+                         "  1 sample of 5 frames, 4 high and 4 wide\nSkipped: 5 files\n"
+                         "Encoded 0 clips and 0 captions; found 3 clips and 3 captions in ");
+    rig_close(rig);
+}
+
+TEST(a_warning_about_many_files_names_the_first) {
+    Rig *rig = rig_open();
+    for (int i = 10; i < 33; i++) put_clip(test_format("clips/%d", i), 1, 9, NULL);
+    PREPARE(rig);
+    HEARD(rig->listener, "/29.safetensors and 3 more\n");
+    rig_close(rig);
+}
+
+TEST(a_model_that_takes_no_text_needs_no_captions) {
+    Rig *rig = rig_open();
+    rig->model.traits.text_width = rig->model.traits.text_length = 0;
+    OK(path_remove(rig->model.text_encoder_folder, &test_error) && strings_push(&rig->extra_texts, "a", &test_error));
+    put_clip("clips/a", 1, 9, NULL);
+    test_file("clips/a.txt", "\0\1\2", 3);
+    set(rig, "caption_dropout_p", "1");
+    PREPARE(rig);
+    Bundle text = {0};
+    OK(data_load_text(&rig->data, "a", &text, &test_error));
+    assert_int_equal(text.entries.count + dataset_longest_caption(rig->data.training), 0);
+    assert_string_equal(contents_of(rig->data.training), "1/9/-");
+    assert_string_equal(rig->listener->heard, "");
+    rig_close(rig);
+}
+
+TEST(data_with_nothing_to_train_on_is_refused) {
+    Rig *rig = rig_open();
+    NOT_PREPARED(rig, "clips does not exist");
+    put_text("clips/a.txt", "a");
+    NOT_PREPARED(rig, "holds no videos or images");
+    put_text("clips/a.safetensors", "");
+    NOT_PREPARED(rig, "no usable clip: 1 skipped");
+    put_clip("clips/a", 1, 9, "a");
+    set(rig, "eval_fraction", "0.5");
+    NOT_PREPARED(rig, "leaves nothing to train on");
+    set(rig, "eval_data_dir", test_path("eval"));
+    NOT_PREPARED(rig, "both set");
+    set(rig, "eval_fraction", "0");
+    NOT_PREPARED(rig, "eval_data_dir=");
+    set(rig, "min_frames", "10");
+    NOT_PREPARED(rig, "more than num_frames=9");
+    set(rig, "data", "");
+    NOT_PREPARED(rig, "no data is given");
+    rig_close(rig);
+}
+
+#ifdef REEL_WITH_MEDIA
+TEST(videos_images_and_frame_folders_share_a_run) {
+    Rig *rig = rig_open();
+    Footage white = {"color=white:6x8,trim=end_frame=1,format=rgb24", "png"};
+    footage_file("clips/a.MKV", (Footage){"color=black:8x6:r=30,trim=end_frame=12,format=bgr0"});
+    footage_file("clips/b.mkv", (Footage){"color=black:8x6:r=60,trim=end_frame=12,format=bgr0"});
+    for (int i = 0; i < 9; i++) footage_file(test_format("clips/numbered/%d.png", i), white);
+    for (int i = 0; i < 5; i++) footage_file(test_format("clips/shot/take%d.png", i), white);
+    for (int i = 0; i < 2; i++) footage_file(test_format("clips/stills/%d.png", i), white);
+    put_text("clips/a.txt", "video");
+    put_text("clips/shot.txt", "shot");
+    put_text("clips/stills/0.txt", "still");
+    set(rig, "min_frames", "5");
+    PREPARE(rig);
+    assert_string_equal(contents_of(rig->data.training), "100/9/ -100/5/video 100/5/shot 100/1/still 100/1/");
+    HEARD(rig->listener, "b.mkv is too short: it has 12 frames at 60 fps, which give 4 at 16 fps, and 5 are needed");
+    data_describe(&rig->data, &rig->listener->observer, REEL_INFO);
+    HEARD(rig->listener, "1 video, 2 images, 2 frame folders");
+    rig_close(rig);
+}
+
+TEST(a_damaged_video_is_warned_of_in_every_run) {
+    Rig *rig = rig_open();
+    const char *path = footage_file("clips/a.mkv", (Footage){"testsrc2=64x48:r=16,trim=end_frame=9,format=yuv420p"});
+    struct stat info;
+    assert_true(stat(path, &info) == 0 && truncate(path, info.st_size / 2) == 0);
+    for (int run = 0; run < 2; run++) {
+        PREPARE(rig);
+        assert_int_equal(calls.clips, !run);
+        HEARD(rig->listener, "a.mkv is damaged or cut off");
+    }
+    rig_close(rig);
+}
+#endif
