@@ -1,8 +1,10 @@
 /* The built program: help, exit codes and streams. */
 #include "reel/reel.h"
+#include "storage/files.h"
 #include "support/program.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 static void assert_holds(const char *text, const char *part) {
     if (!strstr(text, part)) FAIL("\"%s\" is not in:\n%s", part, text);
@@ -52,4 +54,34 @@ TEST(a_bad_config_stops_every_command_with_cause_and_remedy) {
         EXITS(RUN(name, "run.yaml"), 2, "error: run.yaml: line 1: threads must be from 0");
         EXITS(RUN(test_format("%sx", name)), 2, test_format("did you mean %s?", name));
     }
+}
+
+#define SAMPLING(steps)                                                                                                \
+    "generate", ("model=" FIXTURES "/wan"), "prompt=a", "num_frames=5", "height=64", "width=64", "threads=1",          \
+        "out=clip.safetensors", steps
+
+TEST(progress_goes_to_stderr_as_plain_lines) {
+    Outcome outcome = EXITS(RUN(SAMPLING("num_inference_steps=3")), 0, ": 3/3 in ");
+    assert_null(strpbrk(outcome.err, "\r\033"));
+    assert_null(strstr(outcome.out, "3/3"));
+}
+
+TEST(a_signal_stops_the_command_cleanly_with_its_number) {
+    static const int numbers[] = {SIGINT, SIGTERM};
+    for (int i = 0; i < COUNT(numbers); i++) {
+        Program program = program_start(WORDS(SAMPLING("num_inference_steps=10000")));
+        program_await_text(program, "0/10000");
+        assert_false(EXITS(program_kill(program, numbers[i]), 128 + numbers[i], "stopped on request").killed);
+        assert_false(path_exists(test_path("clip.safetensors")));
+    }
+}
+
+TEST(a_write_past_the_file_size_limit_is_a_failed_run) {
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){16384, usual.rlim_max}), 0);
+    Program program = program_start(WORDS(SAMPLING("num_inference_steps=1")));
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    EXITS(program_wait(program), 1, "clip.safetensors: File too large");
+    assert_false(path_exists(test_path("clip.safetensors")));
 }
