@@ -17,23 +17,25 @@ static DType chosen_dtype(const char *name) {
 
 static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
     *job = (Job){.config = config, .observer = observer};
-    ModelOptions options = {.folder = config->model,
-                            .transformer = config->transformer_id,
-                            .vae = config->vae_id,
-                            .text_encoder = config->text_encoder_id,
-                            .tokenizer = config->tokenizer_id,
-                            .weights = config->weights,
-                            .lora_strength = config->lora_scale,
-                            .weights_dtype = chosen_dtype(config->weights_dtype),
-                            .vae_dtype = chosen_dtype(config->vae_dtype),
-                            .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
-                            .encoders_only = encoders_only,
-                            .from_scratch = config->from_scratch,
-                            .pixels = !config->use_vae,
-                            .word_vectors = text_equal(config->text_encoding, "words"),
-                            .predicts_clean = text_equal(config->prediction_type, "clean"),
-                            .text_length = config->max_sequence_length,
-                            .seed = (uint64_t)config->seed};
+    ModelOptions options = {
+        .folder = config->model,
+        .transformer = config->transformer_id,
+        .vae = config->vae_id,
+        .text_encoder = config->text_encoder_id,
+        .tokenizer = config->tokenizer_id,
+        .weights = config->weights,
+        .lora_strength = config->lora_scale,
+        .weights_dtype = chosen_dtype(config->weights_dtype),
+        .vae_dtype = chosen_dtype(config->vae_dtype),
+        .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
+        .vae_options = {!config->vae_slicing, config->vae_tiling, config->vae_tile_size, config->vae_tile_overlap},
+        .encoders_only = encoders_only,
+        .from_scratch = config->from_scratch,
+        .pixels = !config->use_vae,
+        .word_vectors = text_equal(config->text_encoding, "words"),
+        .predicts_clean = text_equal(config->prediction_type, "clean"),
+        .text_length = config->max_sequence_length,
+        .seed = (uint64_t)config->seed};
     return (job->device = config_open_device(config, err)) && (job->model = model_open(&options, job->device, err));
 }
 

@@ -14,6 +14,7 @@ typedef struct Maker {
     DType dtype;
     const char *folders[2]; /* the first holds the weights; none for an encoder that has no files */
     bool (*try_to_open)(const Model *model, Error *err);
+    ShortText tiles; /* "" without tiling */
 } Maker;
 
 static bool try_codec(const Model *model, Error *err) {
@@ -34,7 +35,10 @@ static Maker clip_maker(const Model *model) {
     ShortText shapes =
         short_text("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, model->family->name, traits->pixel_channels,
                    traits->latent_channels, traits->time_stride, traits->space_stride);
-    return (Maker){"clips", shapes, model->options.vae_dtype, {model->vae_folder}, try_codec};
+    const VaeOptions *vae = &model->options.vae_options;
+    Maker maker = {"clips", shapes, model->options.vae_dtype, {model->vae_folder}, try_codec};
+    if (vae->tiling) maker.tiles = short_text(" in tiles %" PRId64 " %" PRId64, vae->tile_size, vae->tile_overlap);
+    return maker;
 }
 
 static Maker text_maker(const Model *model) {
@@ -103,7 +107,7 @@ static bool find_shelf(Cache *cache, Maker maker, const Model *model, Shelf *she
         pool_format(&cache->pool, err, "%s/" CACHE_VERSION "/%s-%.8s", cache->root, maker.kind, shapes.hex);
     const char *const *folders = maker.folders;
     bool ok = rack != NULL;
-    shelf->encoder = digest_with(shapes, dtype_name(maker.dtype));
+    shelf->encoder = digest_with(shapes, short_text("%s%s", dtype_name(maker.dtype), maker.tiles.s).s);
     if (folders[0] && (!safetensors_found_in(folders[0]) || (folders[1] && !path_is_folder(folders[1]))))
         ok = ok && recall_encoder(cache, &maker, rack, model, &shelf->encoder, observer, err);
     else

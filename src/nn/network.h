@@ -37,7 +37,8 @@ typedef struct Recipe {
 Network *network_new(Device *device, NetworkOptions options, Error *err);
 void network_free(Network *network);
 
-/* Runs the recipe's program for these inputs, making it on first sight, and puts its results in `outputs`. */
+/* Runs the recipe's program for these inputs, making it on first sight, and puts its results in `outputs`.
+ * The inputs may borrow from `outputs`: all are read before anything is written. */
 bool network_run(Network *network, Recipe recipe, const Bundle *inputs, Bundle *outputs, Error *err);
 /* Makes the program, loads its parameters and reserves its memory. The inputs need no data. The program is valid
  * until the network makes another. */

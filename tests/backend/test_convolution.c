@@ -169,12 +169,12 @@ TEST(unfolding_and_onednn_match_the_reference_at_any_geometry) {
 
 TEST(winograd_matches_the_reference) {
     static const ConvolutionGeometry cases[] = {
-        {2, 16, 19, {1, 15, 18}, {1, 15, 18}, {3, 3, 3}, {1, 1, 1}, {2, 1, 1}, 5},  /* an image, causally */
-        {1, 17, 16, {6, 7, 11}, {5, 7, 11}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 5},    /* one frame of history */
-        {1, 21, 18, {3, 10, 13}, {3, 8, 11}, {3, 3, 3}, {1, 1, 1}, {1, 0, 0}, 5},   /* time padded at both ends */
-        {1, 16, 17, {1, 61, 58}, {1, 61, 58}, {1, 3, 3}, {1, 1, 1}, {0, 1, 1}, 5},  /* several blocks in space */
-        {1, 16, 16, {27, 9, 10}, {27, 11, 12}, {2, 3, 3}, {1, 1, 1}, {1, 2, 2}, 5}, /* and in time */
-        {1, 620, 67, {1, 15, 13}, {1, 15, 13}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 5}, /* several slices */
+        {2, 16, 19, {1, 15, 18}, {1, 15, 18}, {3, 3, 3}, {1, 1, 1}, {2, 1, 1}, 5},   /* an image, causally */
+        {1, 17, 16, {6, 7, 11}, {5, 7, 11}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 5},     /* one frame of history */
+        {1, 21, 18, {3, 10, 13}, {3, 8, 11}, {3, 3, 3}, {1, 1, 1}, {1, 0, 0}, 5},    /* time padded at both ends */
+        {1, 16, 17, {1, 61, 58}, {1, 61, 58}, {1, 3, 3}, {1, 1, 1}, {0, 1, 1}, 5},   /* several blocks in space */
+        {1, 16, 16, {27, 9, 10}, {27, 11, 12}, {2, 3, 3}, {1, 1, 1}, {1, 2, 2}, 5},  /* and in time */
+        {1, 116, 67, {1, 14, 13}, {1, 14, 13}, {16, 3, 3}, {1, 1, 1}, {0, 1, 1}, 5}, /* several slices */
     };
     static const char *const isas[] = {"base", "avx2", "auto"};
     for (int64_t number = 0; number < COUNT(cases); number++)

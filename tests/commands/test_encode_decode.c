@@ -30,6 +30,13 @@ TEST(latents_are_decoded_as_diffusers_does) {
     expect_output(RUN_WAN("decode", ("latents=" EXPECTED("generate_unipc"))), video, 1e-4);
 }
 
+TEST(the_tiling_keys_reach_the_vae) {
+    expect_output(RUN_WAN("encode", VIDEO, "enable_tiling=true", "enable_slicing=false"), EXPECTED("encode_video"),
+                  1e-4);
+    EXITS(RUN_WAN("encode", VIDEO, "vae_tiling=true", "vae_tile_size=16", "vae_tile_overlap=24"), 2,
+          "16 pixels cannot overlap by 24");
+}
+
 TEST(size_keys_apply_to_a_tensor) {
     expect_video_shape(RUN_WAN("encode", VIDEO, "num_frames=1", "width=16"), SHAPE(1, 3, 1, 8, 16));
     EXITS(RUN_WAN("encode", VIDEO, "num_frames=9"), 0, "gives 5 frames");

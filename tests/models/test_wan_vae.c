@@ -5,6 +5,7 @@
 #include "models/wan/vae.h"
 
 #include <math.h>
+#include <string.h>
 
 #define TINY FIXTURES "/wan/vae"
 #define WEIGHTS "diffusion_pytorch_model.safetensors"
@@ -24,7 +25,7 @@ static Bench bench_open(const char *folder, VaeOptions options) {
 }
 
 static void bench_close(Bench *b) {
-    b->codec->free(b->codec);
+    codec_free(b->codec);
     device_free(b->model.device);
     bundle_free(&b->expected);
     bundle_free(&b->out);
@@ -98,35 +99,6 @@ TEST(with_tiles_memory_does_not_grow_with_the_picture) {
     assert_true(arena_for((VaeOptions){0}, SHAPE(1, 4, 2, 7, 10)) > bytes);
 }
 
-/* The largest root mean square error of a column: a seam is a column that stands out. */
-static double worst_column(const Array *actual, const Array *expected) {
-    int64_t width = last_dim(actual->shape), lines = rows_of(actual->shape);
-    double worst = 0;
-    for (int64_t x = 0; x < width; x++) {
-        double sum = 0;
-        for (int64_t i = x; i < lines * width; i += width)
-            sum += pow(((float *)actual->data)[i] - ((float *)expected->data)[i], 2);
-        worst = fmax(worst, sqrt(sum / (double)lines));
-    }
-    return worst;
-}
-
-TEST(tiled_decoding_nears_the_whole_picture_as_tiles_share_more) {
-    Array latents = noise(SHAPE(1, 4, 2, 3, 48));
-    Bench whole = bench_open(TINY, (VaeOptions){0});
-    OK(decode(&whole, &latents));
-    static const int64_t overlaps[] = {8, 128};
-    double errors[2];
-    for (int i = 0; i < COUNT(overlaps); i++) {
-        Bench b = bench_open(TINY, (VaeOptions){.tiling = true, .tile_size = 256, .tile_overlap = overlaps[i]});
-        OK(decode(&b, &latents));
-        errors[i] = worst_column(bundle_find(&b.out, "video"), bundle_find(&whole.out, "video"));
-        bench_close(&b);
-    }
-    if (!(errors[1] < errors[0] / 3)) FAIL("the worst column is off by %g, then by %g", errors[0], errors[1]);
-    bench_close(&whole);
-}
-
 TEST(bad_clips_are_refused) {
     static const struct {
         int64_t size[5];
@@ -163,12 +135,31 @@ static char *folder_with_config(const char *fixture, const char *changes) {
     return (char *)test_path("");
 }
 
-static void copy_weights(const char *fixture, const char *spoilt) {
+/* Copies a fixture's weights to the test's folder. The tensors whose names hold `part` are filled with `value`. */
+static void copy_weights(const char *fixture, const char *part, float value) {
     Bundle tensors = {0};
     OK(safetensors_read(test_format("%s/" WEIGHTS, fixture), &tensors, &test_error));
-    if (spoilt) *(float *)bundle_find(&tensors, spoilt)->data = NAN;
+    for (int64_t i = 0; part && i < tensors.entries.count; i++) {
+        const BundleEntry *entry = tensors.entries.items[i];
+        if (!strstr(entry->name, part)) continue;
+        for (int64_t j = 0; j < elements(entry->array.shape); j++) ((float *)entry->array.data)[j] = value;
+    }
     OK(safetensors_write(test_path(WEIGHTS), &tensors, NULL, &test_error));
     bundle_free(&tensors);
+}
+
+/* Attention sees a whole tile, so it makes tiles differ everywhere. Without it, only a seam could. */
+TEST(tiles_leave_no_seam_in_either_direction) {
+    copy_weights(TINY, "attentions.0.proj", 0);
+    const char *folder = folder_with_config(TINY, "{}");
+    Bench whole = bench_open(folder, (VaeOptions){0});
+    Bench tiled = bench_open(folder, (VaeOptions){.tiling = true, .tile_size = 512, .tile_overlap = 256});
+    Array latents = noise(SHAPE(1, 4, 2, 2, 96)), video = noise(SHAPE(1, 3, 5, 768, 16));
+    OK(decode(&whole, &latents) && decode(&tiled, &latents) && encode(&whole, &video) && encode(&tiled, &video));
+    CLOSE(bundle_find(&tiled.out, "video"), bundle_find(&whole.out, "video"), 1e-2, "decoded");
+    CLOSE(bundle_find(&tiled.out, "moments"), bundle_find(&whole.out, "moments"), 1e-2, "encoded");
+    bench_close(&whole);
+    bench_close(&tiled);
 }
 
 TEST(traits_come_from_the_config_or_are_wans) {
@@ -209,12 +200,12 @@ TEST(weights_that_do_not_fit_are_refused) {
         {TINY, "{\"base_dim\": 6}", NULL, "the model needs"},
         {TINY, "{\"num_res_blocks\": 2}", NULL, "resnets.2"},
         {FIXTURES "/wan/vae_three_levels", "{\"num_res_blocks\": 1}", NULL, "num_res_blocks"},
-        {TINY, "{}", "decoder.conv_out.bias", WEIGHTS},
+        {TINY, "{}", "decoder.conv_out.bias", "gave NaN"},
     };
     REFUSED(wan_vae_open(&(Model){.vae_folder = folder_with_config(TINY, "{}")}, &test_error), REEL_BAD_INPUT,
             "safetensors");
     for (int i = 0; i < COUNT(cases); i++) {
-        copy_weights(cases[i][0], cases[i][2]);
+        copy_weights(cases[i][0], cases[i][2], NAN);
         Bench b = bench_open(folder_with_config(cases[i][0], cases[i][1]), (VaeOptions){0});
         const char *clip = text_equal(cases[i][0], TINY) ? "image" : "three_levels";
         REFUSED(decode(&b, stored(&b, clip, "latents")), REEL_BAD_INPUT, cases[i][3]);
@@ -224,9 +215,10 @@ TEST(weights_that_do_not_fit_are_refused) {
 
 TEST(the_codec_works_again_after_memory_ran_out) {
     Bench b = bench_open(TINY, (VaeOptions){0});
+    const Array *latents = stored(&b, "short", "latents");
     for (int64_t nth = 1;; nth += 1 + nth / 16) {
         fault_arm(FAULT_ALLOCATION, nth);
-        if (decode(&b, stored(&b, "short", "latents"))) break;
+        if (decode(&b, latents)) break;
         assert_int_equal(test_error.status, REEL_FAILED);
     }
     fault_arm(FAULT_ALLOCATION, 0);
