@@ -58,18 +58,31 @@ static bool shapes_an_encoder(const char *name) {
                               path_has_extension(name, ".model"));
 }
 
-static bool add_folder(Cache *cache, const char *folder, Digest *digest, const Observer *observer, Error *err) {
+static bool add_file(Cache *cache, const char *path, Digest *digest, const Observer *observer, Error *err) {
+    Digest content;
+    if (!digest_file(&cache->memo, path, &content, observer, err)) return false;
+    *digest = digest_with(digest_with(*digest, path_name(path)), content.hex);
+    return true;
+}
+
+/* A component is a folder or a single file. */
+static bool add_component(Cache *cache, const char *place, Digest *digest, const Observer *observer, Error *err) {
+    if (!path_is_folder(place)) return add_file(cache, place, digest, observer, err);
     Strings names = {0};
-    bool ok = folder_list(folder, &names, err);
+    bool ok = folder_list(place, &names, err);
     for (int64_t i = 0; ok && i < names.count; i++) {
         if (!shapes_an_encoder(names.items[i])) continue;
-        const char *path = pool_format(&cache->pool, err, "%s/%s", folder, names.items[i]);
-        Digest content;
-        ok = path && digest_file(&cache->memo, path, &content, observer, err);
-        if (ok) *digest = digest_with(digest_with(*digest, names.items[i]), content.hex);
+        const char *path = pool_format(&cache->pool, err, "%s/%s", place, names.items[i]);
+        ok = path && add_file(cache, path, digest, observer, err);
     }
     strings_free(&names);
     return ok;
+}
+
+static bool is_absent(const Maker *maker) {
+    const char *weights = maker->folders[0], *tokenizer = maker->folders[1];
+    if (weights && !(path_is_folder(weights) ? safetensors_found_in(weights) : path_exists(weights))) return true;
+    return tokenizer && !path_exists(tokenizer);
 }
 
 /* Counts the shelves in `rack`, and gives the last. */
@@ -105,14 +118,13 @@ static bool find_shelf(Cache *cache, Maker maker, const Model *model, Shelf *she
     Digest shapes = digest_with((Digest){0}, maker.shapes.s);
     const char *rack =
         pool_format(&cache->pool, err, "%s/" CACHE_VERSION "/%s-%.8s", cache->root, maker.kind, shapes.hex);
-    const char *const *folders = maker.folders;
     bool ok = rack != NULL;
     shelf->encoder = digest_with(shapes, short_text("%s%s", dtype_name(maker.dtype), maker.tiles.s).s);
-    if (folders[0] && (!safetensors_found_in(folders[0]) || (folders[1] && !path_is_folder(folders[1]))))
+    if (is_absent(&maker))
         ok = ok && recall_encoder(cache, &maker, rack, model, &shelf->encoder, observer, err);
     else
-        for (int i = 0; ok && i < COUNT(maker.folders) && folders[i]; i++)
-            ok = add_folder(cache, folders[i], &shelf->encoder, observer, err);
+        for (int i = 0; ok && i < COUNT(maker.folders) && maker.folders[i]; i++)
+            ok = add_component(cache, maker.folders[i], &shelf->encoder, observer, err);
     shelf->folder = ok ? pool_format(&cache->pool, err, "%s/%s", rack, shelf->encoder.hex) : NULL;
     return shelf->folder != NULL;
 }

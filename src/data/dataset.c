@@ -82,6 +82,7 @@ int64_t dataset_steps_per_epoch(const Dataset *dataset, int64_t batch_size) {
 
 void dataset_pick(const Dataset *dataset, RandomKey key, int64_t step, int64_t batch_size, int64_t *samples) {
     int64_t steps = dataset_steps_per_epoch(dataset, batch_size);
+    assert(steps > 0);
     RandomKey epoch = random_at(key, step / steps);
     int64_t batch = random_shuffled(random_named(epoch, "batches"), step % steps, steps);
     const Bucket *bucket = dataset->buckets.items;

@@ -71,6 +71,7 @@ static void add_extra_stream(AVFormatContext *container, const Footage *footage)
 
 /* The bytes are silence or a picture. */
 static void write_extra_stream(AVFormatContext *container, const Buffer *bytes, AVPacket *packet) {
+    OK(bytes && bytes->items);
     AV(av_new_packet(packet, (int)bytes->count));
     memcpy(packet->data, bytes->items, bytes->count);
     packet->pts = packet->dts = 0;
