@@ -18,4 +18,4 @@ Tensor fixed(Graph *graph, DType dtype, Shape shape);
 
 /* Tables that each end with {0}, in a list that ends with NULL. */
 extern const OpCase *const op_case_tables[];
-extern const OpCase core_cases[], convolution_cases[];
+extern const OpCase core_cases[], convolution_cases[], unet_cases[];

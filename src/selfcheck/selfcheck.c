@@ -7,7 +7,7 @@
 
 enum { MOST_VARIABLES = 16 };
 
-const OpCase *const op_case_tables[] = {core_cases, convolution_cases, NULL};
+const OpCase *const op_case_tables[] = {core_cases, convolution_cases, unet_cases, NULL};
 
 Tensor variable(Graph *graph, Shape shape) {
     return graph_add_input(graph, short_text("variable/%" PRId64, graph->inputs.count).s, DTYPE_F32, shape);

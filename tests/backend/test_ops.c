@@ -44,7 +44,8 @@ TEST(the_cpu_matches_the_reference_on_every_instruction_set) {
 }
 
 TEST(our_own_kernels_give_the_same_bits_on_any_number_of_threads) {
-    for (const OpCase *c = core_cases; c->name; c++) {
+    EACH_CASE(c) {
+        if (*table == convolution_cases) continue; /* some go to oneDNN */
         Bundle inputs = {0}, alone = {0}, shared = {0};
         OK(case_inputs(c, &inputs, &test_error));
         run_on(cpu_backend_new(1, "auto", &test_error), c, &inputs, &alone);

@@ -9,9 +9,18 @@
 #include <cpuid.h>
 #endif
 
-const CpuOp *const cpu_op_tables[] = {cpu_layout_ops,    cpu_elementwise_ops, cpu_sum_ops,
-                                      cpu_matmul_ops,    cpu_norm_ops,        cpu_attention_ops,
-                                      cpu_optimizer_ops, cpu_convolution_ops, NULL};
+const CpuOp *const cpu_op_tables[] = {cpu_layout_ops,
+                                      cpu_elementwise_ops,
+                                      cpu_sum_ops,
+                                      cpu_matmul_ops,
+                                      cpu_norm_ops,
+                                      cpu_attention_ops,
+                                      cpu_optimizer_ops,
+                                      cpu_convolution_ops,
+                                      cpu_group_norm_ops,
+                                      cpu_temporal_attention_ops,
+                                      cpu_linear_attention_ops,
+                                      NULL};
 
 static const Kernels *pick_kernels(const char *ceiling) {
 #if defined(__x86_64__)

@@ -51,6 +51,21 @@ typedef enum WinogradStep {
     POINTS_TO_TAPS
 } WinogradStep;
 
+/* Some rows of one sample in a group norm. The last four are by channel. */
+typedef struct GroupRows {
+    int64_t rows, channels;
+    const float *x, *mean, *inverse, *gain, *shift;
+} GroupRows;
+
+/* One head of temporal attention at a few pixels. q, k, v and the result `mixed` are [32][frames][TEMPORAL_PIXELS]. */
+enum { TEMPORAL_PIXELS = 16 };
+typedef struct TemporalHead {
+    int64_t frames, bias_stride;
+    const float *bias, *rope;
+    float *q, *k, *v, *mixed;
+    float *room; /* [2][frames][frames][TEMPORAL_PIXELS] */
+} TemporalHead;
+
 // clang-format off
 #define KERNEL_LIST(X)                                                                                                 \
     X(GemmSizes, gemm_sizes, (void))                                                                                   \
@@ -71,6 +86,18 @@ typedef enum WinogradStep {
     /* Turns logits into probabilities p, and their gradients dp into those of the logits, p (dp - mean). */           \
     X(void, softmax_gradient, (float *logits, float *dp, const float *bias, int64_t n, float log_sum, float mean))     \
     X(void, winograd, (WinogradStep step, Grid to, Grid from, int64_t channels))                                       \
+    /* For each of n columns, the sum of its gaps from the first row; then the sums of their squares. */               \
+    X(void, column_moments, (const float *x, int64_t rows, int64_t n, float *sums))                                    \
+    X(void, group_norm, (const GroupRows *rows, const float *addend, float *y))                                        \
+    /* The gradient before the SiLU, and its sums by channel for the gain, then for the shift. */                      \
+    X(void, group_norm_slopes, (const GroupRows *rows, const float *dy, float *slopes, float *sums))                   \
+    /* Turns those slopes into dx. `means` holds each group's mean of gain * those sums, laid out like them. */        \
+    X(void, group_norm_gradient, (const GroupRows *rows, const float *means, float *slopes))                           \
+    /* Softmax down 32 rows, padded to whole vectors. With `slopes`, these become the logits' gradients. */            \
+    X(void, feature_softmax, (float *logits, float *slopes, int64_t pitch, int64_t pixels))                            \
+    X(void, temporal_head, (const TemporalHead *head))                                                                 \
+    /* Makes `mixed` again, turns q, k and v into their gradients, adds to the bias's, and spoils dmixed. */           \
+    X(void, temporal_head_gradient, (const TemporalHead *head, float *dmixed, float *bias_sums))                       \
     X(GradientSize, gradient_size, (const float *gradient, int64_t n, float clamp))                                    \
     X(void, adam, (const AdamSettings *settings, const Operands *at, int64_t start, int64_t n))                        \
     X(void, blend, (float *y, const float *average, const float *weight, float decay, int64_t n))
