@@ -119,8 +119,9 @@ static void store_channel_gradient(const Window *w, const Operands *at, Layout l
         for (int64_t pile = 1; pile < piles; pile++)
 #pragma omp simd
             for (int64_t out = 0; out < w->result_channels; out++) sums[out] += sums[pile * pile_pitch + out];
-        window_store_gradient(w, at, channel, tap, sums);
     }
+    window_store_gradient(w, at, channel, (Range){0, volume(w->kernel)},
+                          (float *)at->scratch + channel * w->result_channels, w->source_channels * w->result_channels);
 }
 
 static int64_t gradient_scratch_bytes(const Cpu *cpu, const Node *node) {

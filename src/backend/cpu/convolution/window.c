@@ -98,13 +98,6 @@ static int64_t result_pixel(const Window *w, int64_t place) {
     return pixel;
 }
 
-static int64_t weight_index(const Window *w, int64_t tap) {
-    int64_t at[CLIP_AXES], index = w->weight_first;
-    locate(tap, w->kernel, at);
-    for (int axis = 0; axis < CLIP_AXES; axis++) index += at[axis] * w->tap_pitch[axis];
-    return index;
-}
-
 const float *window_line(const Window *w, const float *source, int64_t sample, int64_t frame, int64_t row) {
     if (frame < 0 || frame >= w->source[FRAME_AXIS] || row < 0 || row >= w->source[ROW_AXIS]) return NULL;
     int64_t line = (sample * w->source[FRAME_AXIS] + frame) * w->source[ROW_AXIS] + row;
@@ -154,14 +147,24 @@ static void gather_floats(float *to, DType dtype, const void *from, int64_t firs
         for (int64_t i = 0; i < count; i++) to[i] = (float)dtype_load(dtype, from, first + i * pitch);
 }
 
+static void arrange_taps(const Window *w, DType dtype, const void *weight, int64_t first, int64_t count, float *to) {
+    for (int64_t t = 0; t < w->kernel[FRAME_AXIS]; t++)
+        for (int64_t y = 0; y < w->kernel[ROW_AXIS]; y++)
+            for (int64_t x = 0; x < w->kernel[COLUMN_AXIS]; x++, to += w->source_channels * w->result_channels) {
+                int64_t tap = t * w->tap_pitch[FRAME_AXIS] + y * w->tap_pitch[ROW_AXIS] + x * w->tap_pitch[COLUMN_AXIS];
+                gather_floats(to, dtype, weight, first + tap, w->result_pitch, count);
+            }
+}
+
 void window_arrange_weight(const Window *w, DType dtype, const void *weight, float *matrix, int threads) {
-    int64_t inner = w->source_channels, outer = w->result_channels;
-    /* One channel's taps share cache lines in the stored weight, so they are taken together. */
+    /* Stored rows often share a cache set, so only a few are read at a time, with all of their taps. */
+    enum { ROWS_TOGETHER = 8 };
+    int64_t outer = w->result_channels;
 #pragma omp parallel for num_threads(threads)
-    for (int64_t channel = 0; channel < inner; channel++)
-        for (int64_t tap = 0; tap < volume(w->kernel); tap++)
-            gather_floats(matrix + (tap * inner + channel) * outer, dtype, weight,
-                          weight_index(w, tap) + channel * w->source_pitch, w->result_pitch, outer);
+    for (int64_t channel = 0; channel < w->source_channels; channel++)
+        for (int64_t out = 0; out < outer; out += ROWS_TOGETHER)
+            arrange_taps(w, dtype, weight, w->weight_first + channel * w->source_pitch + out * w->result_pitch,
+                         MIN(ROWS_TOGETHER, outer - out), matrix + channel * outer + out);
 }
 
 static void store_pixel(float *result, const float *sums, const float *bias, const float *addend, int64_t count) {
@@ -187,9 +190,11 @@ void window_store(const Window *w, const Operands *at, Range places, const float
     }
 }
 
-void window_store_gradient(const Window *w, const Operands *at, int64_t channel, int64_t tap, const float *sums) {
+void window_store_gradient(const Window *w, const Operands *at, int64_t channel, Range taps, const float *sums,
+                           int64_t pitch) {
     const float *addend = at->in[CONVOLUTION_ADDEND];
-    int64_t index = weight_index(w, tap) + channel * w->source_pitch;
-    for (int64_t i = 0; i < w->result_channels; i++, index += w->result_pitch)
-        ((float *)at->out[0])[index] = sums[i] + (addend ? addend[index] : 0);
+    int64_t start = w->weight_first + channel * w->source_pitch + taps.first;
+    for (int64_t out = 0; out < w->result_channels; out++, start += w->result_pitch)
+        for (int64_t tap = 0; tap < taps.count; tap++)
+            ((float *)at->out[0])[start + tap] = sums[tap * pitch + out] + (addend ? addend[start + tap] : 0);
 }

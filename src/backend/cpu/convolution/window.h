@@ -43,6 +43,7 @@ void window_unfold(const Window *w, const float *source, Range places, Range tap
 void window_arrange_weight(const Window *w, DType dtype, const void *weight, float *matrix, int threads);
 
 /* Both write the node's result, with its bias and addend: from [places, result channels], or for a weight's
- * gradient from the [result channels] of one source channel and tap. */
+ * gradient from one source channel's [taps, result channels], whose rows are `pitch` apart. */
 void window_store(const Window *w, const Operands *at, Range places, const float *sums);
-void window_store_gradient(const Window *w, const Operands *at, int64_t channel, int64_t tap, const float *sums);
+void window_store_gradient(const Window *w, const Operands *at, int64_t channel, Range taps, const float *sums,
+                           int64_t pitch);

@@ -271,8 +271,7 @@ static void store_taps(const Cpu *cpu, const Cut *cut, const Window *w, const Op
         float *sums = (float *)at->scratch + (depth * w->source_channels + channel) * outer;
         cpu->kernels->winograd(POINTS_TO_TAPS, (Grid){room, TAPS * outer, outer}, points_at(sums, cut->weight_pitch),
                                outer);
-        for (int64_t tap = 0; tap < TAPS * TAPS; tap++)
-            window_store_gradient(w, at, channel, depth * TAPS * TAPS + tap, room + tap * outer);
+        window_store_gradient(w, at, channel, (Range){depth * TAPS * TAPS, TAPS * TAPS}, room, outer);
     }
 }
 
