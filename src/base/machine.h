@@ -1,0 +1,11 @@
+/* What the process may use of the machine. A container may see all of its host and be granted only a part. */
+#pragma once
+
+#include "base/common.h"
+
+/* The cores' worth of time that it is granted; 0 without a limit. */
+int64_t machine_granted_cores(void);
+/* Memory that can be taken without swapping; vast if the system does not say. */
+int64_t machine_free_bytes(void);
+/* The most that the process has held. */
+int64_t machine_peak_resident_bytes(void);

@@ -1,0 +1,87 @@
+/* reel bench: times the steps that `train` takes, on random weights and data. */
+#include "base/machine.h"
+#include "commands/commands.h"
+#include "train/budget.h"
+#include "train/profile.h"
+
+#include <stdlib.h>
+
+enum { USUAL_STEPS = 5 };
+
+typedef struct Bench {
+    Job job;
+    Batches batches;
+    Learner learner;
+    Feeder *feeder;
+    Profile *profile;
+    int64_t steps, flops;
+    double *seconds;
+} Bench;
+
+static bool open_bench(Bench *b, Error *err) {
+    const Config *config = b->job.config;
+    b->steps = config_is_set(config, "max_train_steps") ? config->max_train_steps : USUAL_STEPS;
+    if (b->steps < 1) {
+        fail(err, REEL_BAD_INPUT, "max_train_steps=%" PRId64 " leaves no step to time", b->steps);
+        return advise(err, "set it to 1 or more");
+    }
+    b->job.model->options.from_scratch = true;
+    Budget budget;
+    return batches_open(&b->batches, &b->job, err) && learner_open(&b->learner, &b->batches, err) &&
+           budget_of(&b->learner, &b->batches, &budget, err) && budget_check(&budget, config, err) &&
+           learner_prepare(&b->learner, &b->batches, err) && (b->seconds = NEW(double, b->steps, err)) &&
+           (!config->enable_profiler || (b->profile = profile_new(0, err))) &&
+           (b->feeder = feeder_new(&b->batches, 0, (b->steps + 1) * b->batches.passes_per_step, err));
+}
+
+/* Step 0 is the warm-up. */
+static bool time_steps(Bench *b, Error *err) {
+    for (int64_t step = 0; step <= b->steps; step++) {
+        StepReport report;
+        if (step == 1) profile_attach(b->profile, b->job.device);
+        if (!may_go_on(b->job.observer, err) || !learner_step(&b->learner, b->feeder, b->batches.passes_per_step, step,
+                                                               b->job.config->learning_rate, &report, err))
+            return false;
+        if (report.outcome == STEP_NOT_FINITE) {
+            fail(err, REEL_FAILED, "step %" PRId64 " is not finite, so its time would mean nothing", step);
+            return advise(err, "lower learning_rate");
+        }
+        if (step) b->seconds[step - 1] = report.end - report.start;
+        b->flops = MAX(b->flops, report.flops);
+        tell_progress(b->job.observer, "timing", step, b->steps, short_text("%.3g s", report.end - report.start).s);
+    }
+    return true;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static bool tell_results(Bench *b, Error *err) {
+    const Observer *observer = b->job.observer;
+    Buffer table = {0};
+    bool ok = !b->profile || profile_table(b->profile, &table, err);
+    if (ok && table.count) tell(observer, REEL_INFO, "%.*s", (int)table.count - 1, table.items);
+    memory_free(table.items);
+    qsort(b->seconds, (size_t)b->steps, sizeof *b->seconds, ascending);
+    double median = (b->seconds[(b->steps - 1) / 2] + b->seconds[b->steps / 2]) / 2;
+    int64_t peak = machine_peak_resident_bytes();
+    if (ok && b->job.config->json)
+        tell(observer, REEL_RESULT, "{\"step_seconds\": %.6g, \"flops_per_step\": %" PRId64 ", \"peak_rss_bytes\": %" PRId64 "}",
+             median, b->flops, peak);
+    else if (ok)
+        tell(observer, REEL_RESULT, "%.4g s a step, %.1f GFLOP/s, peak memory %s (%s)", median,
+             (double)b->flops * 1e-9 / median, bytes_text((double)peak).s, b->job.device->backend->description.s);
+    return ok;
+}
+
+bool command_bench(const Config *config, const Observer *observer, Error *err) {
+    Bench b = {0};
+    bool ok = job_open(&b.job, config, observer, err) && open_bench(&b, err) && time_steps(&b, err) && tell_results(&b, err);
+    memory_free(b.seconds);
+    feeder_free(b.feeder);
+    profile_free(b.profile);
+    learner_close(&b.learner);
+    job_close(&b.job);
+    return ok;
+}

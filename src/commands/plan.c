@@ -1,0 +1,53 @@
+/* reel plan: what a run would cost. It needs config files alone, and heeds the dtypes of any weights that are there. */
+#include "commands/commands.h"
+#include "train/budget.h"
+
+static void tell_json(const Learner *learner, const Budget *b) {
+    tell(learner->job->observer, REEL_RESULT,
+         "{\"parameters\": %" PRId64 ", \"trainable_parameters\": %" PRId64 ", \"flops_per_step\": %" PRId64
+         ", \"peak_bytes\": %" PRId64 ", \"fits\": %s}",
+         learner->parameter_count, optimizer_parameter_count(&learner->optimizer), b->flops_per_step, b->peak_bytes,
+         b->peak_bytes <= b->limit_bytes ? "true" : "false");
+}
+
+static void tell_table(const Learner *learner, const Batches *batches, const Budget *b) {
+    const Observer *observer = learner->job->observer;
+    const struct {
+        const char *name;
+        ShortText value;
+    } rows[] = {
+        {"parameters", count_text(learner->parameter_count)},
+        {"trainable", count_text(optimizer_parameter_count(&learner->optimizer))},
+        {"batch", short_text("%" PRId64 " x %" PRId64 " frames of %" PRId64 " x %" PRId64, batches->batch_size,
+                             batches->size.frames, batches->size.height, batches->size.width)},
+        {"work per step", short_text("%.4g TFLOP", (double)b->flops_per_step * 1e-12)},
+        {"peak memory", bytes_text((double)b->peak_bytes)},
+        {"  frozen weights", bytes_text((double)b->frozen_bytes)},
+        {"  trained weights", bytes_text((double)b->trainable_bytes)},
+        {"  optimizer", bytes_text((double)b->optimizer_bytes)},
+        {"  activations", bytes_text((double)b->arena_bytes)},
+        {"  batches, program", bytes_text((double)b->host_bytes)},
+    };
+    for (int i = 0; i < COUNT(rows); i++) tell(observer, REEL_RESULT, "%-20s%s", rows[i].name, rows[i].value.s);
+    Error why;
+    if (budget_check(b, learner->job->config, &why))
+        tell(observer, REEL_RESULT, "it fits in %s", bytes_text((double)b->limit_bytes).s);
+    else
+        tell(observer, REEL_RESULT, "it does not fit in %s: %s", bytes_text((double)b->limit_bytes).s, why.remedy);
+}
+
+bool command_plan(const Config *config, const Observer *observer, Error *err) {
+    Job job;
+    Batches batches;
+    Learner learner = {0};
+    Budget budget;
+    bool ok = job_open(&job, config, observer, err);
+    if (ok) job.model->options.from_scratch |= !safetensors_found_in(job.model->transformer_folder);
+    ok = ok && batches_open(&batches, &job, err) && learner_open(&learner, &batches, err) &&
+         budget_of(&learner, &batches, &budget, err);
+    if (ok && config->json) tell_json(&learner, &budget);
+    if (ok && !config->json) tell_table(&learner, &batches, &budget);
+    learner_close(&learner);
+    job_close(&job);
+    return ok;
+}

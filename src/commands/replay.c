@@ -1,0 +1,63 @@
+/* reel replay: the forward and backward passes of one stored batch. */
+#include "commands/commands.h"
+#include "commands/output.h"
+#include "train/loss.h"
+
+#include <string.h>
+
+typedef struct Replay {
+    Job job;
+    Network *network;
+    Bundle batch, feeds, results, out;
+} Replay;
+
+static bool read_batch(Replay *r, Error *err) {
+    const char *path = r->job.config->batch;
+    if (text_is_empty(path)) {
+        fail(err, REEL_BAD_INPUT, "no batch is given");
+        return advise(err, "set batch= to a tensor file; docs/commands.md lists what it holds");
+    }
+    return safetensors_read(path, &r->batch, err) &&
+           (loss_feeds(r->job.model, &r->batch, &r->feeds, err) || fail_within(err, "%s", path));
+}
+
+static bool run_batch(Replay *r, Error *err) {
+    const Config *config = r->job.config;
+    Lora *lora = NULL;
+    if (!text_is_empty(config->lora) && !(lora = lora_open(config->lora, config->lora_scale, err))) return false;
+    if (!(r->network = model_open_denoiser(r->job.model, lora, lora ? TRAIN_LORA : TRAIN_ALL, err))) return false;
+    Recipe recipe = loss_recipe_with_gradients(r->job.model);
+    Graph *graph = network_graph(r->network, recipe, &r->feeds, err);
+    bool ok = graph && network_check_lora(r->network, graph, err);
+    graph_free(graph);
+    return ok && network_run(r->network, recipe, &r->feeds, &r->results, err);
+}
+
+/* A LoRA's gradients take the names that its file uses. */
+static bool name_results(Replay *r, Error *err) {
+    const Lora *lora = r->network->options.lora;
+    bool ok = true;
+    for (int64_t i = 0; ok && i < r->results.entries.count; i++) {
+        const BundleEntry *entry = r->results.entries.items[i];
+        char *name = lora && text_starts_with(entry->name, "grad/")
+                         ? text_format(err, "grad/%s", lora_name_in_file(lora, entry->name + strlen("grad/")))
+                         : text_copy(entry->name, err);
+        ok = name && bundle_borrow(&r->out, name, entry->array, err);
+        memory_free(name);
+    }
+    return ok;
+}
+
+bool command_replay(const Config *config, const Observer *observer, Error *err) {
+    Replay r = {0};
+    bool ok = job_open(&r.job, config, observer, err) && output_check(config, false, err) && read_batch(&r, err) &&
+              run_batch(&r, err) && name_results(&r, err) && output_write(&r.job, &r.out, err);
+    if (ok) tell(observer, REEL_INFO, "loss %.7g", *(const float *)bundle_find(&r.results, "loss")->data);
+    network_free(r.network);
+    bundle_free(&r.batch);
+    bundle_free(&r.feeds);
+    bundle_free(&r.results);
+    bundle_free(&r.out);
+    job_close(&r.job);
+    return ok;
+}

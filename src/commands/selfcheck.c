@@ -1,0 +1,60 @@
+/* reel selfcheck: every op on the chosen device, against its plain reference. */
+#include "selfcheck/selfcheck.h"
+#include "commands/commands.h"
+#include "config/job.h"
+
+typedef struct Check {
+    Device *device, *reference;
+    const Observer *observer;
+    int64_t cases, failures;
+    double worst;
+} Check;
+
+static bool tell_failure(const Check *check, const OpCase *op_case, Difference difference, Error *err) {
+    Strings ops = {0};
+    Buffer list = {0};
+    bool ok = case_op_names(op_case, &ops, err);
+    for (int64_t i = 0; ok && i < ops.count; i++) ok = buffer_format(&list, err, "%s%s", i ? ", " : "", ops.items[i]);
+    if (ok)
+        tell(check->observer, REEL_RESULT, "DIFFERS: %s: %s is off by %.2g; its ops are %s", op_case->name,
+             difference.output.s, difference.error, list.items);
+    strings_free(&ops);
+    memory_free(list.items);
+    return ok;
+}
+
+static bool check_case(Check *check, const OpCase *op_case, Error *err) {
+    Bundle inputs = {0}, expected = {0}, actual = {0};
+    bool ok = may_go_on(check->observer, err) && case_inputs(op_case, &inputs, err) &&
+              case_run(op_case, check->reference, &inputs, &expected, err) &&
+              case_run(op_case, check->device, &inputs, &actual, err);
+    Difference difference = ok ? worst_difference(&actual, &expected) : (Difference){0};
+    check->cases++;
+    check->worst = MAX(check->worst, difference.error);
+    if (difference.error > SELFCHECK_TOLERANCE) {
+        check->failures++;
+        ok = tell_failure(check, op_case, difference, err);
+    }
+    bundle_free(&inputs);
+    bundle_free(&expected);
+    bundle_free(&actual);
+    return ok;
+}
+
+bool command_selfcheck(const Config *config, const Observer *observer, Error *err) {
+    Check check = {config_open_device(config, err), .observer = observer};
+    bool ok = check.device && (check.reference = device_new(reference_backend_new(err), err));
+    for (const OpCase *const *table = op_case_tables; ok && *table; table++)
+        for (const OpCase *op_case = *table; ok && op_case->name; op_case++) ok = check_case(&check, op_case, err);
+    if (ok && check.failures) {
+        fail(err, REEL_FAILED, "%" PRId64 " of %" PRId64 " cases differ from the reference on %s", check.failures,
+             check.cases, check.device->backend->description.s);
+        ok = advise(err, "do not train with this setup; try a lower cpu_isa, and report the cases with `reel --version`");
+    }
+    if (ok)
+        tell(observer, REEL_RESULT, "all %" PRId64 " cases match the reference on %s; the largest relative error is %.2g",
+             check.cases, check.device->backend->description.s, check.worst);
+    device_free(check.device);
+    device_free(check.reference);
+    return ok;
+}

@@ -1,0 +1,127 @@
+#include "train/batches.h"
+
+#include "train/loss.h"
+
+#include <math.h>
+#include <string.h>
+
+void pass_free(Pass *pass) {
+    bundle_free(&pass->batch);
+    bundle_free(&pass->feeds);
+    memory_free(pass->samples.items);
+    memory_free(pass->keys.items);
+    *pass = (Pass){0};
+}
+
+static bool choose_batch_size(const Config *config, int64_t *size, Error *err) {
+    double per_device = config->per_device_batch_size;
+    bool applies = per_device > 0 && !config_is_set(config, "batch_size");
+    *size = applies ? (int64_t)per_device : config->batch_size;
+    if (!applies || per_device == floor(per_device)) return true;
+    fail(err, REEL_BAD_INPUT, "per_device_batch_size=%g is not a whole number of clips on one device", per_device);
+    return advise(err, "set batch_size=%.0f", ceil(per_device));
+}
+
+bool batches_open(Batches *batches, const Job *job, Error *err) {
+    const Config *config = job->config;
+    int64_t most_tokens = job->model->traits.text_length;
+    *batches = (Batches){job, .caption_tokens = config->caption_tokens ? MIN(config->caption_tokens, most_tokens) : most_tokens,
+                         .passes_per_step = config->gradient_accumulation_steps,
+                         .key = random_named(random_key((uint64_t)config->seed), "training")};
+    return choose_batch_size(config, &batches->batch_size, err) && job_clip_size(job, &batches->size, err) &&
+           job_draw_options(job, &batches->draw, err);
+}
+
+static int64_t pixels_in(ClipSize size) { return size.frames * size.height * size.width; }
+
+void batches_use(Batches *batches, const Dataset *dataset) {
+    batches->dataset = dataset;
+    batches->caption_tokens = dataset_longest_caption(dataset);
+    batches->size = dataset_bucket(dataset, 0).size;
+    for (int64_t i = 1; i < dataset_bucket_count(dataset); i++)
+        if (pixels_in(dataset_bucket(dataset, i).size) > pixels_in(batches->size))
+            batches->size = dataset_bucket(dataset, i).size;
+}
+
+static bool invent_captions(const Batches *batches, Pass *pass, Error *err) {
+    const Traits *traits = &batches->job->model->traits;
+    int64_t count = pass->keys.count, length = traits->text_length, width = traits->text_width;
+    float *text = bundle_new(&pass->batch, "encoder_hidden_states", DTYPE_F32, SHAPE(count, length, width), err);
+    int64_t *mask = text ? bundle_new(&pass->batch, "encoder_attention_mask", DTYPE_I64, SHAPE(count, length), err) : NULL;
+    for (int64_t b = 0; mask && b < count; b++, text += length * width) {
+        memset(text, 0, (size_t)(length * width) * sizeof *text);
+        random_fill_uniform(random_named(pass->keys.items[b], "text"), text, batches->caption_tokens * width, -1, 1);
+        for (int64_t i = 0; i < length; i++) mask[b * length + i] = i < MAX(batches->caption_tokens, 1);
+    }
+    return mask != NULL;
+}
+
+/* What dataset_load would give. */
+static bool invent_data(const Batches *batches, Pass *pass, Error *err) {
+    const Model *model = batches->job->model;
+    int64_t count = pass->keys.count;
+    Shape shape = model_latent_shape(model, count, batches->size);
+    float *latents = bundle_new(&pass->batch, "latents", DTYPE_F32, shape, err);
+    float *fps = latents ? bundle_new(&pass->batch, "fps", DTYPE_F32, SHAPE(count), err) : NULL;
+    for (int64_t b = 0, size = elements(shape) / count; fps && b < count; b++) {
+        random_fill_uniform(random_named(pass->keys.items[b], "latents"), latents + b * size, size, -1, 1);
+        fps[b] = (float)job_fps(batches->job);
+    }
+    return fps && (model->traits.text_length == 0 || invent_captions(batches, pass, err));
+}
+
+static bool choose_keys(RandomKey key, int64_t first, int64_t count, Pass *pass, Error *err) {
+    if (!LIST_RESERVE(&pass->keys, count, err)) return false;
+    pass->keys.count = count;
+    for (int64_t i = 0; i < count; i++) pass->keys.items[i] = random_at(key, first + i);
+    return true;
+}
+
+static bool load_data(const Batches *batches, int64_t number, Pass *pass, Error *err) {
+    int64_t count = batches->batch_size, step_size = count * batches->passes_per_step;
+    if (!choose_keys(batches->key, number * count, count, pass, err)) return false;
+    if (!batches->dataset) return invent_data(batches, pass, err);
+    if (!LIST_RESERVE(&pass->samples, step_size, err)) return false;
+    pass->samples.count = step_size;
+    dataset_pick(batches->dataset, random_named(batches->key, "order"), number / batches->passes_per_step, step_size,
+                 pass->samples.items);
+    const int64_t *own = pass->samples.items + number % batches->passes_per_step * count;
+    return dataset_load(batches->dataset, own, pass->keys.items, count, &pass->batch, err);
+}
+
+/* A family may leave a tensor out of one pass that it put in the last, so both bundles start empty. */
+static void clear(Pass *pass) {
+    bundle_free(&pass->batch);
+    bundle_free(&pass->feeds);
+}
+
+static bool complete(const Model *model, const DrawOptions *draw, Pass *pass, Error *err) {
+    return model->family->draw(model, draw, pass->keys.items, &pass->batch, err) &&
+           loss_feeds(model, &pass->batch, &pass->feeds, err);
+}
+
+bool batches_make(const Batches *batches, int64_t number, Pass *pass, Error *err) {
+    clear(pass);
+    bool repeats = batches->job->config->reuse_example_batch;
+    return load_data(batches, repeats ? number % batches->passes_per_step : number, pass, err) &&
+           choose_keys(batches->key, number * batches->batch_size, batches->batch_size, pass, err) &&
+           complete(batches->job->model, &batches->draw, pass, err);
+}
+
+bool batches_make_largest(const Batches *batches, Pass *pass, Error *err) {
+    clear(pass);
+    DrawOptions draw = {.fixed = true, .fixed_timestep = TIMESTEP_COUNT / 2.0};
+    return choose_keys(batches->key, 0, batches->batch_size, pass, err) && invent_data(batches, pass, err) &&
+           complete(batches->job->model, &draw, pass, err);
+}
+
+bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep, Pass *pass,
+                           Error *err) {
+    clear(pass);
+    DrawOptions draw = {.fixed = true, .fixed_timestep = (double)timestep};
+    /* Not from the seed, so that runs can be compared. */
+    RandomKey key = random_at(random_named(random_key(0), "held out"), timestep);
+    return choose_keys(key, sample, 1, pass, err) &&
+           dataset_load(held_out, &sample, pass->keys.items, 1, &pass->batch, err) &&
+           complete(batches->job->model, &draw, pass, err);
+}

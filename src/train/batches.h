@@ -1,0 +1,35 @@
+/* The batch of any pass of a run, as a pure function of the seed and the pass's number. */
+#pragma once
+
+#include "data/dataset.h"
+
+/* What the family has drawn, and the loss graph's inputs. It starts as {0}. */
+typedef struct Pass {
+    Bundle batch, feeds;
+    LIST(int64_t) samples; /* of the whole step, if they come from a dataset */
+    LIST(RandomKey) keys;
+} Pass;
+void pass_free(Pass *pass);
+
+typedef struct Batches {
+    const Job *job;
+    const Dataset *dataset; /* NULL: random numbers */
+    ClipSize size;          /* of the largest clips, in pixels */
+    int64_t caption_tokens; /* of the longest caption */
+    int64_t batch_size, passes_per_step;
+    DrawOptions draw;
+    RandomKey key;
+} Batches;
+
+/* Checks the keys. The batches are synthetic until a dataset is given. */
+bool batches_open(Batches *batches, const Job *job, Error *err);
+void batches_use(Batches *batches, const Dataset *dataset);
+
+/* Passes are numbered through the whole run. It may run on any thread. A sample's draws depend on its place in the
+ * run alone, so they are the same however a step is cut into passes. */
+bool batches_make(const Batches *batches, int64_t number, Pass *pass, Error *err);
+/* Random numbers in the shape of the largest pass, with nothing dropped or left out: for planning. */
+bool batches_make_largest(const Batches *batches, Pass *pass, Error *err);
+/* One held-out sample at a timestep, with the same noise every time. */
+bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep, Pass *pass,
+                           Error *err);

@@ -1,0 +1,72 @@
+/* What a run leaves behind when a loss or gradient is not finite. */
+#include "train/run.h"
+#include "train/weights.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Runs the step's passes again, each alone. If only their sum is at fault, it ends on the last. */
+static bool find_pass(Run *run, Pass *pass, int64_t *place, bool *loss_is_finite, Error *err) {
+    Optimizer *optimizer = &run->learner.optimizer;
+    int64_t passes = run->batches.passes_per_step;
+    for (*place = 0;; ++*place) {
+        StepReport report = {0};
+        if (!batches_make(&run->batches, run->position.step * passes + *place, pass, err) ||
+            !learner_pass(&run->learner, &pass->feeds, &report, err) ||
+            !optimizer_measure(optimizer, 1, &report.gradient, err) || !optimizer_discard(optimizer, err))
+            return false;
+        *loss_is_finite = isfinite(report.loss);
+        if (!*loss_is_finite || !isfinite(report.gradient.norm) || *place == passes - 1) return true;
+    }
+}
+
+static bool add_word(Buffer *command, const char *key, const char *value, Error *err) {
+    return buffer_format(command, err, " %s=%s", key, shell_word(value).s);
+}
+
+/* Repeats the keys that the user gave and that shape the denoiser. */
+static bool write_command(Run *run, const char *folder, Buffer *command, Error *err) {
+    static const char shaping[] = " model transformer_id weights_dtype use_vae prediction_type fps heads ";
+    const Config *config = run->job.config;
+    bool adapts = run->learner.network->options.lora != NULL;
+    Strings names = {0}, values = {0};
+    bool ok = config_list(config, &names, &values, err) && buffer_format(command, err, "reel replay");
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        const char *name = names.items[i];
+        bool names_base = text_equal(name, "weights") || text_equal(name, "from_scratch") || text_equal(name, "seed");
+        if (config_is_set(config, name) && (strstr(shaping, short_text(" %s ", name).s) || (adapts && names_base)))
+            ok = add_word(command, name, values.items[i], err);
+    }
+    strings_free(&names);
+    strings_free(&values);
+    const char *trained = ok ? pool_format(&run->paths, err, "%s/%" PRId64 "/%s", run->checkpoint_folder,
+                                           run->position.step, weights_file_name(&run->learner))
+                             : NULL;
+    const char *batch = trained ? pool_format(&run->paths, err, "%s/batch.safetensors", folder) : NULL;
+    const char *out = batch ? pool_format(&run->paths, err, "%s/replayed.safetensors", folder) : NULL;
+    return out && add_word(command, adapts ? "lora" : "weights", trained, err) && add_word(command, "batch", batch, err) &&
+           add_word(command, "out", out, err);
+}
+
+bool run_explain_failure(Run *run, Error *err) {
+    Pass pass = {0};
+    Buffer command = {0};
+    int64_t place = 0, step = run->position.step;
+    bool loss_is_finite = false;
+    const char *folder = pool_format(&run->paths, err, "%s/failed/%" PRId64, run->folder, step);
+    const char *path = folder ? pool_format(&run->paths, err, "%s/batch.safetensors", folder) : NULL;
+    if (path && find_pass(run, &pass, &place, &loss_is_finite, err) && safetensors_write(path, &pass.batch, NULL, err) &&
+        write_command(run, folder, &command, err)) {
+        for (int64_t i = 0, count = run->batches.batch_size; run->batches.dataset && i < count; i++)
+            tell(run->job.observer, REEL_INFO, "the failing batch holds %s",
+                 dataset_sample_name(run->batches.dataset, pass.samples.items[place * count + i]));
+        tell(run->job.observer, REEL_INFO, "to run it again by itself: %s", command.items);
+        error_set(err, REEL_FAILED, "the %s of step %" PRId64 " is not finite; it did not reach the weights, which are in %s/%" PRId64,
+                  loss_is_finite ? "gradient" : "loss", step, run->checkpoint_folder, step);
+        error_set_remedy(err, "if the run diverged, go back with resume_from_checkpoint=STEP and a lower learning_rate; "
+                              "to pass over a bad batch, set skip_nonfinite_steps=1");
+    }
+    pass_free(&pass);
+    memory_free(command.items);
+    return false;
+}

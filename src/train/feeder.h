@@ -1,0 +1,12 @@
+/* Makes the next pass on a thread of its own, while the present one runs. */
+#pragma once
+
+#include "train/batches.h"
+
+typedef struct Feeder Feeder;
+
+/* Serves the passes first .. end - 1, in order. */
+Feeder *feeder_new(const Batches *batches, int64_t first, int64_t end, Error *err);
+/* The pass is the caller's until the next call. */
+Pass *feeder_next(Feeder *feeder, Error *err);
+void feeder_free(Feeder *feeder);

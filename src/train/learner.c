@@ -1,0 +1,108 @@
+#include "train/learner.h"
+
+#include "base/clock.h"
+#include "train/loss.h"
+
+#include <math.h>
+
+static bool open_network(Learner *learner, Error *err) {
+    const Config *config = learner->job->config;
+    bool adapts = text_equal(config->training_type, "lora"), given = !text_is_empty(config->lora);
+    if (given && !adapts) {
+        fail(err, REEL_BAD_INPUT, "lora=%s is given, but training_type=%s trains no LoRA", config->lora,
+             config->training_type);
+        return advise(err, "set training_type=lora to go on training it, or leave lora= out");
+    }
+    Lora *lora = NULL;
+    if (adapts && !(lora = given ? lora_open(config->lora, config->lora_scale, err)
+                                 : lora_new(config->lora_rank, config->lora_alpha, &config->lora_targets, err)))
+        return false;
+    return (learner->network = model_open_denoiser(learner->job->model, lora, adapts ? TRAIN_LORA : TRAIN_ALL, err));
+}
+
+static bool feed_loss_scale(Bundle *feeds, double scale, Error *err) {
+    float *value = bundle_new(feeds, "loss_scale", DTYPE_F32, SHAPE(1), err);
+    if (value) *value = (float)scale;
+    return value != NULL;
+}
+
+static bool largest_pass(const Batches *batches, Pass *pass, Error *err) {
+    return batches_make_largest(batches, pass, err) && feed_loss_scale(&pass->feeds, 1, err);
+}
+
+static Graph *largest_graph(const Learner *learner, const Batches *batches, Error *err) {
+    Pass pass = {0};
+    Recipe recipe = loss_recipe_accumulating(learner->job->model);
+    Graph *graph = largest_pass(batches, &pass, err) ? network_graph(learner->network, recipe, &pass.feeds, err) : NULL;
+    pass_free(&pass);
+    return graph;
+}
+
+bool learner_open(Learner *learner, const Batches *batches, Error *err) {
+    *learner = (Learner){batches->job};
+    Graph *graph = open_network(learner, err) ? largest_graph(learner, batches, err) : NULL;
+    bool ok = graph && network_check_lora(learner->network, graph, err) &&
+              optimizer_open(&learner->optimizer, learner->job->config, learner->network, graph, err);
+    for (int64_t i = 0; ok && i < graph->params.count; i++) {
+        Tensor param = graph->params.items[i].tensor;
+        if (param_spec(param)->role == ROLE_WEIGHT) learner->parameter_count += size_of(param);
+    }
+    graph_free(graph);
+    return ok;
+}
+
+void learner_close(Learner *learner) {
+    optimizer_close(&learner->optimizer);
+    network_free(learner->network);
+    bundle_free(&learner->results);
+    *learner = (Learner){0};
+}
+
+Program *learner_plan(const Learner *learner, const Batches *batches, Error *err) {
+    return program_new(learner->job->device, largest_graph(learner, batches, err), err);
+}
+
+bool learner_prepare(Learner *learner, const Batches *batches, Error *err) {
+    Pass pass = {0};
+    bool ok = largest_pass(batches, &pass, err) &&
+              network_prepare(learner->network, loss_recipe_accumulating(learner->job->model), &pass.feeds, err);
+    pass_free(&pass);
+    return ok && optimizer_prepare(&learner->optimizer, err);
+}
+
+bool learner_pass(Learner *learner, Bundle *feeds, StepReport *report, Error *err) {
+    if (!feed_loss_scale(feeds, learner->optimizer.loss_scale, err)) return false;
+    const Program *program = network_prepare(learner->network, loss_recipe_accumulating(learner->job->model), feeds, err);
+    if (!program || !program_run(program, feeds, &learner->results, err)) return false;
+    optimizer_note_pass(&learner->optimizer, program);
+    report->loss += *(const float *)bundle_find(&learner->results, "loss")->data;
+    report->flops += program->plan->flops;
+    return true;
+}
+
+bool learner_finish_step(Learner *learner, int64_t passes, int64_t step, StepReport *report, Error *err) {
+    Optimizer *optimizer = &learner->optimizer;
+    report->loss /= (double)passes;
+    if (!optimizer_measure(optimizer, passes, &report->gradient, err)) return false;
+    bool finite = isfinite(report->loss) && isfinite(report->gradient.norm);
+    if (!(finite ? optimizer_update(optimizer, passes, &report->gradient, report->rate, err)
+                 : optimizer_discard(optimizer, err)))
+        return false;
+    bool overflowed = isfinite(report->loss) && optimizer_rescale(optimizer, !finite);
+    report->outcome = finite ? STEP_TAKEN : overflowed ? STEP_OVERFLOWED : STEP_NOT_FINITE;
+    return report->outcome == STEP_NOT_FINITE || optimizer_average(optimizer, step, err);
+}
+
+bool learner_step(Learner *learner, Feeder *feeder, int64_t passes, int64_t step, double rate, StepReport *report,
+                  Error *err) {
+    *report = (StepReport){.rate = rate, .start = clock_seconds()};
+    for (int64_t i = 0; i < passes; i++) {
+        double asked = clock_seconds();
+        Pass *pass = feeder_next(feeder, err);
+        report->waited += clock_seconds() - asked;
+        if (!pass || !learner_pass(learner, &pass->feeds, report, err)) return false;
+    }
+    bool ok = learner_finish_step(learner, passes, step, report, err);
+    report->end = clock_seconds();
+    return ok;
+}

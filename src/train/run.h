@@ -1,0 +1,41 @@
+/* A training run: what its parts share. setup.c fills it in, and loop.c takes the steps. */
+#pragma once
+
+#include "train/budget.h"
+#include "train/checkpoint.h"
+#include "train/metrics.h"
+#include "train/profile.h"
+#include "train/rate.h"
+
+typedef struct Run {
+    Job job;
+    Pool paths;
+    const char *folder, *checkpoint_folder, *tensorboard_folder, *final_folder;
+    FolderLock lock;
+
+    Data data;
+    Batches batches;
+    Learner learner;
+    Budget budget;
+    struct Samples *samples; /* NULL when nothing is sampled */
+    Metrics *metrics;
+
+    int64_t steps;
+    Rate rate;
+    Position position;
+    int64_t saved_step; /* of the latest checkpoint that will stay, or -1 */
+} Run;
+
+/* Checks all that can be checked, cheapest first; prepares the data; loads the weights, or the checkpoint.
+ * Call run_close whatever it returns. */
+bool run_open(Run *run, const Config *config, const Observer *observer, Error *err);
+void run_close(Run *run);
+
+/* Takes the remaining steps and writes final/. A run that fails or is stopped leaves a checkpoint, if it can. */
+bool run_train(Run *run, Error *err);
+
+/* The mean loss of the held-out data over timesteps_list, with the present weights. */
+bool run_held_out_loss(Run *run, double *loss, Error *err);
+/* For a step that was not finite: saves the pass at fault, and says how to replay it. Returns false, with that as the
+ * error's cause and remedy. */
+bool run_explain_failure(Run *run, Error *err);

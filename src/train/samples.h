@@ -1,0 +1,18 @@
+/* The videos that a run samples before, during and after training, and the SSIM of its first and last.
+ * Each function does nothing for a run that samples nothing. */
+#pragma once
+
+#include "train/run.h"
+
+typedef struct Samples Samples;
+
+/* Checks the keys and the decoder, and sets run->samples if there is anything to sample. */
+bool samples_open(Run *run, Error *err);
+void samples_free(Samples *samples);
+/* What to encode with the data; may be NULL. */
+const Strings *samples_texts(const Samples *samples);
+/* Reads those encodings, and reserves the memory that sampling needs. */
+bool samples_prepare(Run *run, Error *err);
+
+/* Samples with the present weights, under a name that says where the run stands. */
+bool samples_take(Run *run, Error *err);

@@ -1,0 +1,169 @@
+#include "train/run.h"
+#include "train/samples.h"
+#include "train/weights.h"
+
+#include <string.h>
+
+static bool refuse(const char *cause, const char *remedy, Error *err) {
+    fail(err, REEL_BAD_INPUT, "%s", cause);
+    return advise(err, "%s", remedy);
+}
+
+static bool counts_epochs(const Config *config) {
+    return config->num_train_epochs > 0 && (config->max_train_steps <= 0 || !config_is_set(config, "max_train_steps"));
+}
+
+static bool check_keys(const Config *config, Error *err) {
+    if (text_is_empty(config->run_name)) return refuse("run_name is empty", "name the run, as in run_name=first", err);
+    if (text_is_empty(config->output_dir)) return refuse("output_dir is empty", "name a folder, as in output_dir=out", err);
+    if (strchr(config->run_name, '/') || strspn(config->run_name, ".") == strlen(config->run_name))
+        return refuse("run_name is a path, not a name", "put the folders in output_dir", err);
+    if (config->max_train_steps <= 0 && config->num_train_epochs <= 0)
+        return refuse("neither max_train_steps nor num_train_epochs is positive", "set one of them", err);
+    if (counts_epochs(config) && config->synthetic_data)
+        return refuse("synthetic data has no epochs", "set max_train_steps", err);
+    if (config->train_text_encoder)
+        return refuse("train_text_encoder=true, but captions are encoded once, before training", "set it to false", err);
+    if (config->timesteps_list.count == 0)
+        return refuse("timesteps_list is empty", "give timesteps from 0 to 1000, as in timesteps_list=250,750", err);
+    if (config->eval_every > 0 && text_is_empty(config->eval_data_dir) && config->eval_fraction == 0)
+        return refuse("eval_every is set, but no data is held out", "set eval_data_dir or eval_fraction", err);
+    return weights_check_metadata(config, err);
+}
+
+static bool place(Run *run, const char **path, const char *given, const char *name, Error *err) {
+    *path = text_is_empty(given) ? pool_format(&run->paths, err, "%s/%s", run->folder, name) : given;
+    return *path != NULL;
+}
+
+static bool choose_folders(Run *run, Error *err) {
+    const Config *config = run->job.config;
+    const char *slash = text_ends_with(config->output_dir, "/") ? "" : "/";
+    return (run->folder = pool_format(&run->paths, err, "%s%s%s", config->output_dir, slash, config->run_name)) &&
+           place(run, &run->checkpoint_folder, config->checkpoint_dir, "checkpoints", err) &&
+           place(run, &run->tensorboard_folder, config->tensorboard_dir, "tensorboard", err) &&
+           place(run, &run->final_folder, "", "final", err);
+}
+
+/* final/ is only ever written after a checkpoint, so one that stands alone cannot be made again. */
+static bool find_checkpoint(Run *run, Error *err) {
+    if (!checkpoint_choose(run->checkpoint_folder, &run->job, &run->saved_step, err)) return false;
+    if (run->saved_step >= 0 || !path_exists(run->final_folder)) return true;
+    fail(err, REEL_BAD_INPUT, "%s holds a finished run, and %s has no checkpoint to go on from", run->final_folder,
+         run->checkpoint_folder);
+    return advise(err, "choose another run_name, or move that folder away");
+}
+
+/* With epochs, the count is known only once there is data. */
+static bool count_steps(Run *run, Error *err) {
+    const Config *config = run->job.config;
+    const Batches *batches = &run->batches;
+    if (!counts_epochs(config))
+        run->steps = config->max_train_steps;
+    else if (batches->dataset)
+        run->steps = config->num_train_epochs *
+                     dataset_steps_per_epoch(batches->dataset, batches->batch_size * batches->passes_per_step);
+    else
+        run->steps = INT32_MAX;
+    if (run->saved_step > run->steps) {
+        fail(err, REEL_BAD_INPUT, "%s has already taken %" PRId64 " steps, more than the %" PRId64 " asked for",
+             run->folder, run->saved_step, run->steps);
+        return advise(err, "raise max_train_steps, or choose another run_name");
+    }
+    if (config->enable_profiler && config->skip_first_n_steps_for_profiler >= run->steps) {
+        fail(err, REEL_BAD_INPUT, "skip_first_n_steps_for_profiler=%" PRId64 " leaves none of the %" PRId64 " steps",
+             config->skip_first_n_steps_for_profiler, run->steps);
+        return advise(err, "lower it, or set enable_profiler=false");
+    }
+    return rate_from_config(&run->rate, config, run->steps, err);
+}
+
+static bool check_memory(Run *run, Error *err) {
+    return budget_of(&run->learner, &run->batches, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
+}
+
+/* Encoding the data can take hours, so a run that cannot fit whatever the data is must be refused before that. */
+static bool check_least_memory(Run *run, Error *err) {
+    Batches least = run->batches;
+    least.size.frames = MAX(model_valid_frames(run->job.model, 1), run->job.model->traits.patch.frames > 1 ? least.size.frames : 1);
+    least.caption_tokens = MIN(least.caption_tokens, 1);
+    return budget_of(&run->learner, &least, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
+}
+
+static bool prepare_data(Run *run, Error *err) {
+    if (run->job.config->synthetic_data) return true;
+    if (!data_prepare(&run->data, &run->job, samples_texts(run->samples), err)) return false;
+    device_trim(run->job.device);
+    data_describe(&run->data, run->job.observer, REEL_INFO);
+    batches_use(&run->batches, run->data.training);
+    run->position.data = dataset_fingerprint(run->data.training);
+    return count_steps(run, err);
+}
+
+static bool resume(Run *run, Error *err) {
+    if (run->saved_step < 0) return true;
+    uint64_t data = run->position.data;
+    if (!checkpoint_restore(run->checkpoint_folder, run->saved_step, &run->learner, &run->position, err)) return false;
+    if (run->position.data != data)
+        tell(run->job.observer, REEL_WARNING, "the data has changed since the checkpoint, so its order starts anew");
+    run->position.data = data;
+    tell(run->job.observer, REEL_INFO, "resuming from %s/%" PRId64, run->checkpoint_folder, run->saved_step);
+    return true;
+}
+
+static bool record_settings(Run *run, Error *err) {
+    Strings names = {0}, values = {0};
+    Metrics *metrics = run->metrics;
+    int64_t step = run->position.step;
+    bool ok = config_list(run->job.config, &names, &values, err) &&
+              metrics_text(metrics, step, "number_model_parameters", short_text("%" PRId64, run->learner.parameter_count).s, err) &&
+              metrics_text(metrics, step, "reel_version", REEL_VERSION, err) &&
+              metrics_text(metrics, step, "reel_features", reel_features(), err) &&
+              metrics_text(metrics, step, "reel_device", run->job.device->backend->description.s, err);
+    for (int64_t i = 0; ok && i < names.count; i++) ok = metrics_text(metrics, step, names.items[i], values.items[i], err);
+    strings_free(&names);
+    strings_free(&values);
+    return ok;
+}
+
+static bool open_metrics(Run *run, Error *err) {
+    const Config *config = run->job.config;
+    MetricsOptions options = {config->write_metrics ? config->metrics_file : NULL,
+                              config->write_metrics ? run->tensorboard_folder : NULL, config->run_name,
+                              run->position.step, config->log_period};
+    return (run->metrics = metrics_open(&options, err)) && (run->position.step == run->steps || record_settings(run, err));
+}
+
+static void announce(const Run *run) {
+    const Observer *observer = run->job.observer;
+    const Batches *batches = &run->batches;
+    tell(observer, REEL_INFO, "training %s of %s parameters on %s, in about %s",
+         count_text(optimizer_parameter_count(&run->learner.optimizer)).s, count_text(run->learner.parameter_count).s,
+         run->job.device->backend->description.s, bytes_text((double)run->budget.peak_bytes).s);
+    tell(observer, REEL_INFO, "%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step", count_text(run->steps).s,
+         batches->batch_size, batches->batch_size * batches->passes_per_step);
+    if (run->job.config->write_metrics)
+        tell(observer, REEL_INFO, "to watch it: tensorboard --logdir %s", shell_word(run->tensorboard_folder).s);
+}
+
+bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
+    *run = (Run){.saved_step = -1};
+    bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) && choose_folders(run, err) &&
+              batches_open(&run->batches, &run->job, err) && find_checkpoint(run, err) && count_steps(run, err) &&
+              learner_open(&run->learner, &run->batches, err) && check_least_memory(run, err) && samples_open(run, err) &&
+              folder_lock(&run->lock, run->folder, err) && prepare_data(run, err) && check_memory(run, err) &&
+              learner_prepare(&run->learner, &run->batches, err) && samples_prepare(run, err) && resume(run, err) &&
+              open_metrics(run, err);
+    if (ok) announce(run);
+    return ok;
+}
+
+void run_close(Run *run) {
+    metrics_free(run->metrics);
+    samples_free(run->samples);
+    learner_close(&run->learner);
+    data_free(&run->data);
+    folder_unlock(&run->lock);
+    pool_free(&run->paths);
+    job_close(&run->job);
+}

@@ -1,0 +1,129 @@
+#include "train/weights.h"
+
+#include "formats/json.h"
+#include "storage/writer.h"
+
+#include <string.h>
+
+static const int64_t CONFIG_LIMIT = 1 << 20;
+
+static const Lora *lora_of(const Learner *learner) { return learner->network->options.lora; }
+
+const char *weights_file_name(const Learner *learner) {
+    return lora_of(learner) ? "pytorch_lora_weights.safetensors" : "weights.safetensors";
+}
+
+/* The header holds strings alone, so other values are kept as their JSON. */
+static json_t *read_metadata(const Config *config, Error *err) {
+    const char *text = text_is_empty(config->lora_metadata) ? "{}" : config->lora_metadata, *key;
+    json_t *root = json_parse(text, (int64_t)strlen(text), err), *value;
+    bool ok = root && (json_is_object(root) || fail(err, REEL_BAD_INPUT, "it is not an object"));
+    json_object_foreach(root, key, value) {
+        Buffer encoded = {0};
+        if (ok && !json_is_string(value))
+            ok = json_append(&encoded, value, JSON_ENCODE_ANY, err) &&
+                 (json_object_set_new(root, key, json_string(encoded.items)) == 0 || json_out_of_memory(err));
+        memory_free(encoded.items);
+    }
+    if (ok) return root;
+    json_decref(root);
+    error_prefix(err, "lora_metadata");
+    error_set_remedy(err, "write it as in lora_metadata='{\"trigger\": \"mystyle\"}'");
+    return NULL;
+}
+
+bool weights_check_metadata(const Config *config, Error *err) {
+    json_t *metadata = read_metadata(config, err);
+    json_decref(metadata);
+    return metadata != NULL;
+}
+
+bool weights_add_param(const Learner *learner, const Param *param, Bundle *tensors, Error *err) {
+    Buffer room = {0};
+    Array array = {param->spec.dtype, param->spec.shape, (void *)store_read(learner->network->store, param, &room, err)};
+    bool ok = array.data && (room.items ? bundle_copy(tensors, param->spec.name, &array, array.dtype, err)
+                                        : bundle_borrow(tensors, param->spec.name, array, err));
+    memory_free(room.items);
+    return ok;
+}
+
+static bool collect(const Learner *learner, Bundle *tensors, Error *err) {
+    const TensorFile *original = lora_of(learner) ? NULL : learner->network->options.weights;
+    for (int64_t i = 0; original && i < original->tensors.entries.count; i++) {
+        const BundleEntry *entry = original->tensors.entries.items[i];
+        if (!bundle_borrow(tensors, entry->name, entry->array, err)) return false;
+    }
+    for (int64_t i = 0; i < learner->optimizer.trainables.count; i++)
+        if (!weights_add_param(learner, optimizer_param(&learner->optimizer, NULL, i), tensors, err)) return false;
+    return true;
+}
+
+bool weights_write(const Learner *learner, const char *path, Error *err) {
+    Bundle tensors = {0};
+    const Lora *lora = lora_of(learner);
+    json_t *metadata = lora ? read_metadata(learner->job->config, err) : json_pack("{ss}", "format", "pt");
+    bool ok = (metadata || (!lora && json_out_of_memory(err))) && collect(learner, &tensors, err) &&
+              (lora ? lora_write(lora, path, &tensors, metadata, err) : safetensors_write(path, &tensors, metadata, err));
+    json_decref(metadata);
+    bundle_free(&tensors);
+    return ok;
+}
+
+bool weights_restore_param(const Learner *learner, Param *param, const TensorFile *file, Error *err) {
+    const Array *array = bundle_require(&file->tensors, param->spec.name, param->spec.dtype, param->spec.shape, err);
+    if (array) return store_write_mapped(learner->network->store, param, array, err);
+    return fail_within(err, "%s", file->path);
+}
+
+bool weights_restore(const Learner *learner, const char *path, Error *err) {
+    Lora *lora = lora_of(learner) ? lora_open(path, 1, err) : NULL;
+    TensorFile *full = lora_of(learner) ? NULL : safetensors_open(path, err);
+    const TensorFile *file = lora ? lora_file(lora) : full;
+    bool ok = file != NULL;
+    for (int64_t i = 0; ok && i < learner->optimizer.trainables.count; i++)
+        ok = weights_restore_param(learner, optimizer_param(&learner->optimizer, NULL, i), file, err);
+    lora_free(lora);
+    tensor_file_free(full);
+    return ok;
+}
+
+/* An absent file is left out. */
+static bool copy_config(const char *from_folder, const char *to_folder, const char *part, const char *name, Error *err) {
+    Buffer contents = {0};
+    char *from = path_join(from_folder, name, err), *to = from ? text_format(err, "%s/%s/%s", to_folder, part, name) : NULL;
+    bool ok = to && (!path_exists(from) ||
+                     (file_read(from, CONFIG_LIMIT, &contents, err) && file_write(to, contents.items, contents.count, err)));
+    memory_free(contents.items);
+    memory_free(from);
+    memory_free(to);
+    return ok;
+}
+
+static bool export_for_diffusers(const Learner *learner, const char *folder, Error *err) {
+    const Model *model = learner->job->model;
+    const Lora *lora = lora_of(learner);
+    char *path = path_join(folder, lora ? weights_file_name(learner) : "transformer/diffusion_pytorch_model.safetensors", err);
+    optimizer_swap_average(&learner->optimizer);
+    bool ok = path && weights_write(learner, path, err);
+    optimizer_swap_average(&learner->optimizer);
+    memory_free(path);
+    return ok && (lora || copy_config(model->transformer_folder, folder, "transformer", "config.json", err)) &&
+           copy_config(model->scheduler_folder, folder, "scheduler", "scheduler_config.json", err);
+}
+
+bool weights_export(const Learner *learner, const char *folder, int64_t steps, Error *err) {
+    const Model *model = learner->job->model;
+    const Optimizer *optimizer = &learner->optimizer;
+    if (!model->family->export || lora_of(learner)) return export_for_diffusers(learner, folder, err);
+    Bundle weights = {0}, average = {0};
+    bool ok = collect(learner, &weights, err);
+    optimizer_swap_average(optimizer);
+    ok = ok && collect(learner, &average, err);
+    optimizer_swap_average(optimizer);
+    Export result = {folder, &weights, &average, steps, optimizer->config->loss_scale > 0 ? optimizer->loss_scale : 0,
+                     optimizer->clean_steps};
+    ok = ok && model->family->export(model, &result, err);
+    bundle_free(&weights);
+    bundle_free(&average);
+    return ok;
+}
