@@ -100,7 +100,9 @@ void progress_update(Progress *progress, double now, const char *name, int64_t d
     task->done = done;
     task->total = total;
     task->updated = now;
-    bool is_due = now - task->shown >= (progress->columns ? BAR_SECONDS : LINE_SECONDS);
+    /* A log wants every training step; logging_steps thins those out. */
+    double pause = progress->columns ? BAR_SECONDS : strcmp(name, "step") == 0 ? 0 : LINE_SECONDS;
+    bool is_due = now - task->shown >= pause;
     if (!is_due && !(is_finished(task) && task->awaits_end)) return;
     task->shown = now;
     task->awaits_end = !is_finished(task);

@@ -63,6 +63,17 @@ char *text_format(Error *err, const char *format, ...) {
     return buffer.items;
 }
 
+ShellWord shell_word(const char *text) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
+    bool quotes = !*text || text[strspn(text, plain)];
+    ShellWord word = {""};
+    char *at = stpcpy(word.s, quotes ? "'" : "");
+    for (; *text && at + 6 < word.s + sizeof word.s; text++)
+        at = stpcpy(at, *text == '\'' ? "'\\''" : (char[]){*text, 0});
+    stpcpy(at, quotes ? "'" : "");
+    return word;
+}
+
 char *text_copy(const char *text, Error *err) { return text_format(err, "%s", text); }
 bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
 bool text_starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }

@@ -12,6 +12,12 @@ ShortText short_text(const char *format, ...) PRINTF_LIKE(1);
 ShortText bytes_text(double bytes);  /* 1.50 GiB */
 ShortText count_text(int64_t count); /* 1,418,996,800 */
 
+/* A text as one word of a shell command, quoted if it has to be. */
+typedef struct ShellWord {
+    char s[4096];
+} ShellWord;
+ShellWord shell_word(const char *text);
+
 /* Both return a string for memory_free. */
 char *text_copy(const char *text, Error *err);
 char *text_format(Error *err, const char *format, ...) PRINTF_LIKE(2);

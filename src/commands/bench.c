@@ -40,7 +40,7 @@ static bool time_steps(Bench *b, Error *err) {
         StepReport report;
         if (step == 1) profile_attach(b->profile, b->job.device);
         if (!may_go_on(b->job.observer, err) || !learner_step(&b->learner, b->feeder, b->batches.passes_per_step, step,
-                                                               b->job.config->learning_rate, &report, err))
+                                                              b->job.config->learning_rate, &report, err))
             return false;
         if (report.outcome == STEP_NOT_FINITE) {
             fail(err, REEL_FAILED, "step %" PRId64 " is not finite, so its time would mean nothing", step);
@@ -67,8 +67,9 @@ static bool tell_results(Bench *b, Error *err) {
     double median = (b->seconds[(b->steps - 1) / 2] + b->seconds[b->steps / 2]) / 2;
     int64_t peak = machine_peak_resident_bytes();
     if (ok && b->job.config->json)
-        tell(observer, REEL_RESULT, "{\"step_seconds\": %.6g, \"flops_per_step\": %" PRId64 ", \"peak_rss_bytes\": %" PRId64 "}",
-             median, b->flops, peak);
+        tell(observer, REEL_RESULT,
+             "{\"step_seconds\": %.6g, \"flops_per_step\": %" PRId64 ", \"peak_rss_bytes\": %" PRId64 "}", median,
+             b->flops, peak);
     else if (ok)
         tell(observer, REEL_RESULT, "%.4g s a step, %.1f GFLOP/s, peak memory %s (%s)", median,
              (double)b->flops * 1e-9 / median, bytes_text((double)peak).s, b->job.device->backend->description.s);
@@ -77,7 +78,8 @@ static bool tell_results(Bench *b, Error *err) {
 
 bool command_bench(const Config *config, const Observer *observer, Error *err) {
     Bench b = {0};
-    bool ok = job_open(&b.job, config, observer, err) && open_bench(&b, err) && time_steps(&b, err) && tell_results(&b, err);
+    bool ok =
+        job_open(&b.job, config, observer, err) && open_bench(&b, err) && time_steps(&b, err) && tell_results(&b, err);
     memory_free(b.seconds);
     feeder_free(b.feeder);
     profile_free(b.profile);

@@ -33,18 +33,6 @@ static bool open_denoiser(Generation *g, Error *err) {
     return (g->sampling.denoiser = model_open_denoiser(g->job.model, lora, TRAIN_NOTHING, err)) != NULL;
 }
 
-static bool check_lora_fits(const Lora *lora, const Graph *graph, Error *err) {
-    Bundle used = {0};
-    bool ok = true;
-    for (int64_t i = 0; ok && i < graph->params.count; i++) {
-        const ParamSpec *spec = param_spec(graph->params.items[i].tensor);
-        if (spec->role == ROLE_ADAPTER) ok = bundle_borrow(&used, spec->name, (Array){spec->dtype, spec->shape}, err);
-    }
-    ok = ok && lora_check_used(lora, &used, err);
-    bundle_free(&used);
-    return ok;
-}
-
 /* One row of zeros for each clip. */
 static bool put_blank_text(const Generation *g, Bundle *text, Error *err) {
     Shape rows = SHAPE(g->sampling.options.clips, 1, g->job.model->traits.text_width), tokens = SHAPE(rows.dim[0], 1);
@@ -63,8 +51,7 @@ static bool check_denoiser(const Generation *g, Error *err) {
     bool ok =
         (g->job.model->traits.text_length == 0 || put_blank_text(g, &text, err)) && sample_feeds(&trial, &feeds, err);
     Graph *graph = ok ? network_graph(trial.denoiser, sample_recipe(trial.model), &feeds, err) : NULL;
-    const Lora *lora = trial.denoiser->options.lora;
-    ok = graph && (!lora || check_lora_fits(lora, graph, err));
+    ok = graph && network_check_lora(trial.denoiser, graph, err);
     graph_free(graph);
     bundle_free(&text);
     bundle_free(&feeds);

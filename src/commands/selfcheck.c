@@ -49,11 +49,13 @@ bool command_selfcheck(const Config *config, const Observer *observer, Error *er
     if (ok && check.failures) {
         fail(err, REEL_FAILED, "%" PRId64 " of %" PRId64 " cases differ from the reference on %s", check.failures,
              check.cases, check.device->backend->description.s);
-        ok = advise(err, "do not train with this setup; try a lower cpu_isa, and report the cases with `reel --version`");
+        ok = advise(err,
+                    "do not train with this setup; try a lower cpu_isa, and report the cases with `reel --version`");
     }
     if (ok)
-        tell(observer, REEL_RESULT, "all %" PRId64 " cases match the reference on %s; the largest relative error is %.2g",
-             check.cases, check.device->backend->description.s, check.worst);
+        tell(observer, REEL_RESULT,
+             "all %" PRId64 " cases match the reference on %s; the largest relative error is %.2g", check.cases,
+             check.device->backend->description.s, check.worst);
     device_free(check.device);
     device_free(check.reference);
     return ok;

@@ -15,6 +15,17 @@ static DType chosen_dtype(const char *name) {
     return dtype;
 }
 
+static bool apply_family_defaults(Job *job, Error *err) {
+    const char *const *defaults = job->model->family->defaults;
+    if (!defaults) return true;
+    if (!(job->own_config = config_copy(job->config, err))) return false;
+    for (; *defaults; defaults += 2)
+        if (!config_is_set(job->config, defaults[0]) && !config_set(job->own_config, defaults[0], defaults[1], err))
+            return false;
+    job->config = job->own_config;
+    return true;
+}
+
 static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
     *job = (Job){.config = config, .observer = observer};
     ModelOptions options = {
@@ -36,7 +47,8 @@ static bool open_job(Job *job, const Config *config, const Observer *observer, b
         .predicts_clean = text_equal(config->prediction_type, "clean"),
         .text_length = config->max_sequence_length,
         .seed = (uint64_t)config->seed};
-    return (job->device = config_open_device(config, err)) && (job->model = model_open(&options, job->device, err));
+    return (job->device = config_open_device(config, err)) && (job->model = model_open(&options, job->device, err)) &&
+           apply_family_defaults(job, err);
 }
 
 bool job_open(Job *job, const Config *config, const Observer *observer, Error *err) {
@@ -50,6 +62,7 @@ bool job_open_encoders(Job *job, const Config *config, const Observer *observer,
 void job_close(Job *job) {
     model_free(job->model);
     device_free(job->device);
+    config_free(job->own_config);
     *job = (Job){0};
 }
 

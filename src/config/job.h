@@ -6,10 +6,11 @@
 #include "models/sampling.h"
 
 typedef struct Job {
-    const Config *config;
+    const Config *config; /* with the family's defaults */
     const Observer *observer;
     Device *device;
     Model *model;
+    Config *own_config;
 } Job;
 
 /* Reads the model's configs, and no weights. Call job_close whatever it returns. */

@@ -8,11 +8,23 @@
 #include "diffusion/solver.h"
 #include "models/model.h"
 
+/* A fully trained denoiser, to be written into an empty folder. Tensors have upstream's names. */
+typedef struct Export {
+    const char *folder;
+    const Bundle *weights, *average; /* the two are equal for a run without a moving average */
+    int64_t steps;
+    double loss_scale; /* 0 when it is not dynamic */
+    int64_t clean_steps;
+} Export;
+
 typedef struct Family {
     const char *name;
     const char *denoiser_class; /* `_class_name` in transformer/config.json */
     /* For a model that lacks that file: `_class_name` in vae/config.json and `model_type` in text_encoder's. */
     const char *codec_class, *text_encoder_type;
+
+    /* Optional: key, value, key, value, ..., NULL. Its own trainer's defaults, for keys that the user leaves alone. */
+    const char *const *defaults;
 
     /* Reads the configs into model->config and model->traits. Any of them may be absent. */
     bool (*open)(Model *model, Error *err);
@@ -34,6 +46,9 @@ typedef struct Family {
 
     /* The noise levels and the solver for sampling latents of this shape. */
     bool (*schedule)(const Model *model, const ScheduleOptions *options, Shape latents, Schedule *schedule, Error *err);
+
+    /* Optional: writes the result of full training in the family's own form, in place of diffusers' transformer/. */
+    bool (*export)(const Model *model, const Export *result, Error *err);
 } Family;
 
 /* Ends with NULL. */

@@ -47,3 +47,5 @@ const struct Program *network_prepare(Network *network, Recipe recipe, const Bun
 Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs, Error *err);
 /* The parameter in the store, loaded or started now if no program has needed it yet. */
 struct Param *network_param(Network *network, const ParamSpec *spec, Error *err);
+/* Fails if the network has a LoRA of which this graph leaves a tensor or a target unused. */
+bool network_check_lora(const Network *network, const Graph *graph, Error *err);

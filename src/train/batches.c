@@ -25,9 +25,10 @@ static bool choose_batch_size(const Config *config, int64_t *size, Error *err) {
 bool batches_open(Batches *batches, const Job *job, Error *err) {
     const Config *config = job->config;
     int64_t most_tokens = job->model->traits.text_length;
-    *batches = (Batches){job, .caption_tokens = config->caption_tokens ? MIN(config->caption_tokens, most_tokens) : most_tokens,
-                         .passes_per_step = config->gradient_accumulation_steps,
-                         .key = random_named(random_key((uint64_t)config->seed), "training")};
+    *batches = (Batches){
+        job, .caption_tokens = config->caption_tokens ? MIN(config->caption_tokens, most_tokens) : most_tokens,
+        .passes_per_step = config->gradient_accumulation_steps,
+        .key = random_named(random_key((uint64_t)config->seed), "training")};
     return choose_batch_size(config, &batches->batch_size, err) && job_clip_size(job, &batches->size, err) &&
            job_draw_options(job, &batches->draw, err);
 }
@@ -47,7 +48,8 @@ static bool invent_captions(const Batches *batches, Pass *pass, Error *err) {
     const Traits *traits = &batches->job->model->traits;
     int64_t count = pass->keys.count, length = traits->text_length, width = traits->text_width;
     float *text = bundle_new(&pass->batch, "encoder_hidden_states", DTYPE_F32, SHAPE(count, length, width), err);
-    int64_t *mask = text ? bundle_new(&pass->batch, "encoder_attention_mask", DTYPE_I64, SHAPE(count, length), err) : NULL;
+    int64_t *mask =
+        text ? bundle_new(&pass->batch, "encoder_attention_mask", DTYPE_I64, SHAPE(count, length), err) : NULL;
     for (int64_t b = 0; mask && b < count; b++, text += length * width) {
         memset(text, 0, (size_t)(length * width) * sizeof *text);
         random_fill_uniform(random_named(pass->keys.items[b], "text"), text, batches->caption_tokens * width, -1, 1);
@@ -115,8 +117,8 @@ bool batches_make_largest(const Batches *batches, Pass *pass, Error *err) {
            complete(batches->job->model, &draw, pass, err);
 }
 
-bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep, Pass *pass,
-                           Error *err) {
+bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep,
+                           Pass *pass, Error *err) {
     clear(pass);
     DrawOptions draw = {.fixed = true, .fixed_timestep = (double)timestep};
     /* Not from the seed, so that runs can be compared. */

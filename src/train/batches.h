@@ -31,5 +31,5 @@ bool batches_make(const Batches *batches, int64_t number, Pass *pass, Error *err
 /* Random numbers in the shape of the largest pass, with nothing dropped or left out: for planning. */
 bool batches_make_largest(const Batches *batches, Pass *pass, Error *err);
 /* One held-out sample at a timestep, with the same noise every time. */
-bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep, Pass *pass,
-                           Error *err);
+bool batches_make_held_out(const Batches *batches, const Dataset *held_out, int64_t sample, int64_t timestep,
+                           Pass *pass, Error *err);

@@ -31,8 +31,8 @@ bool budget_of(const Learner *learner, const Batches *batches, Budget *budget, E
     count_program(program, budget);
     budget->flops_per_step = program->plan->flops * batches->passes_per_step;
     program_free(program);
-    budget->peak_bytes = budget->frozen_bytes + budget->trainable_bytes + budget->optimizer_bytes + budget->arena_bytes +
-                         budget->host_bytes;
+    budget->peak_bytes = budget->frozen_bytes + budget->trainable_bytes + budget->optimizer_bytes +
+                         budget->arena_bytes + budget->host_bytes;
     int64_t limit = learner->job->config->memory_limit;
     budget->limit_bytes = limit ? limit : machine_free_bytes() + PROCESS_BYTES;
     return true;
@@ -46,5 +46,6 @@ bool budget_check(const Budget *budget, const Config *config, Error *err) {
     if (budget->peak_bytes - budget->arena_bytes < budget->limit_bytes)
         return advise(err, "lower num_frames, height, width or batch_size; `reel plan` shows what each needs");
     if (!text_equal(config->training_type, "lora")) return advise(err, "use training_type=lora");
-    return advise(err, "the weights alone do not fit: use weights_dtype=bfloat16, a lower lora_rank or a smaller model");
+    return advise(err,
+                  "the weights alone do not fit: use weights_dtype=bfloat16, a lower lora_rank or a smaller model");
 }

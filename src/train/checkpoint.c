@@ -12,7 +12,8 @@ static const char UNFINISHED[] = ".unfinished";
 /* -1 for a name that is no step. */
 static int64_t step_named(const char *name) {
     size_t length = strlen(name);
-    bool is_number = length > 0 && length < 18 && strspn(name, "0123456789") == length && (name[0] != '0' || length == 1);
+    bool is_number =
+        length > 0 && length < 18 && strspn(name, "0123456789") == length && (name[0] != '0' || length == 1);
     return is_number ? strtoll(name, NULL, 10) : -1;
 }
 
@@ -174,7 +175,8 @@ static bool set_later_aside(const char *folder, int64_t step, const Observer *ob
     bool ok = list_steps(folder, &steps, err);
     for (int64_t i = 0; ok && i < steps.count && steps.items[i] > step; i++) {
         const char *path = path_of(paths, folder, steps.items[i], err), *aside = path;
-        for (int copy = 1; aside && path_exists(aside); copy++) aside = pool_format(paths, err, "%s.set-aside-%d", path, copy);
+        for (int copy = 1; aside && path_exists(aside); copy++)
+            aside = pool_format(paths, err, "%s.set-aside-%d", path, copy);
         ok = aside && folder_commit(path, aside, err);
         if (ok) tell(observer, REEL_WARNING, "%s is later than step %" PRId64 ", and is now %s", path, step, aside);
     }

@@ -25,12 +25,12 @@ static ShortText hexadecimal(uint64_t value) { return short_text("%016" PRIx64, 
 bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state, const Job *job, Error *err) {
     json_t *keys = keys_as_json(job->config, err);
     if (!keys) return false;
-    json_t *root = json_pack("{si ss ss sI sI ss sb sb sf sI ss so}", "version", CHECKPOINT_VERSION, "reel", REEL_VERSION,
-                             "family", job->model->family->name, "step", (json_int_t)state->position.step, "skipped",
-                             (json_int_t)state->position.skipped, "data", hexadecimal(state->position.data).s, "rolling",
-                             state->rolling, "has_average", state->has_average, "loss_scale", state->loss_scale,
-                             "clean_steps", (json_int_t)state->clean_steps, "checksum", hexadecimal(state->checksum).s,
-                             "keys", keys);
+    json_t *root =
+        json_pack("{si ss ss sI sI ss sb sb sf sI ss so}", "version", CHECKPOINT_VERSION, "reel", REEL_VERSION,
+                  "family", job->model->family->name, "step", (json_int_t)state->position.step, "skipped",
+                  (json_int_t)state->position.skipped, "data", hexadecimal(state->position.data).s, "rolling",
+                  state->rolling, "has_average", state->has_average, "loss_scale", state->loss_scale, "clean_steps",
+                  (json_int_t)state->clean_steps, "checksum", hexadecimal(state->checksum).s, "keys", keys);
     char *path = root || json_out_of_memory(err) ? path_join(checkpoint, "state.json", err) : NULL;
     bool ok = path && json_write(path, root, err);
     json_decref(root);

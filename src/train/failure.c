@@ -44,8 +44,8 @@ static bool write_command(Run *run, const char *folder, Buffer *command, Error *
                              : NULL;
     const char *batch = trained ? pool_format(&run->paths, err, "%s/batch.safetensors", folder) : NULL;
     const char *out = batch ? pool_format(&run->paths, err, "%s/replayed.safetensors", folder) : NULL;
-    return out && add_word(command, adapts ? "lora" : "weights", trained, err) && add_word(command, "batch", batch, err) &&
-           add_word(command, "out", out, err);
+    return out && add_word(command, adapts ? "lora" : "weights", trained, err) &&
+           add_word(command, "batch", batch, err) && add_word(command, "out", out, err);
 }
 
 bool run_explain_failure(Run *run, Error *err) {
@@ -55,16 +55,18 @@ bool run_explain_failure(Run *run, Error *err) {
     bool loss_is_finite = false;
     const char *folder = pool_format(&run->paths, err, "%s/failed/%" PRId64, run->folder, step);
     const char *path = folder ? pool_format(&run->paths, err, "%s/batch.safetensors", folder) : NULL;
-    if (path && find_pass(run, &pass, &place, &loss_is_finite, err) && safetensors_write(path, &pass.batch, NULL, err) &&
-        write_command(run, folder, &command, err)) {
+    if (path && find_pass(run, &pass, &place, &loss_is_finite, err) &&
+        safetensors_write(path, &pass.batch, NULL, err) && write_command(run, folder, &command, err)) {
         for (int64_t i = 0, count = run->batches.batch_size; run->batches.dataset && i < count; i++)
             tell(run->job.observer, REEL_INFO, "the failing batch holds %s",
                  dataset_sample_name(run->batches.dataset, pass.samples.items[place * count + i]));
         tell(run->job.observer, REEL_INFO, "to run it again by itself: %s", command.items);
-        error_set(err, REEL_FAILED, "the %s of step %" PRId64 " is not finite; it did not reach the weights, which are in %s/%" PRId64,
+        error_set(err, REEL_FAILED,
+                  "the %s of step %" PRId64 " is not finite; it did not reach the weights, which are in %s/%" PRId64,
                   loss_is_finite ? "gradient" : "loss", step, run->checkpoint_folder, step);
-        error_set_remedy(err, "if the run diverged, go back with resume_from_checkpoint=STEP and a lower learning_rate; "
-                              "to pass over a bad batch, set skip_nonfinite_steps=1");
+        error_set_remedy(err,
+                         "if the run diverged, go back with resume_from_checkpoint=STEP and a lower learning_rate; "
+                         "to pass over a bad batch, set skip_nonfinite_steps=1");
     }
     pass_free(&pass);
     memory_free(command.items);

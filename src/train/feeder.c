@@ -41,8 +41,12 @@ static void *feed(void *context) {
 Feeder *feeder_new(const Batches *batches, int64_t first, int64_t end, Error *err) {
     Feeder *feeder = NEW(Feeder, 1, err);
     if (!feeder) return NULL;
-    *feeder = (Feeder){batches, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER,
-                       .made = first, .taken = first, .end = end};
+    *feeder = (Feeder){batches,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .changed = PTHREAD_COND_INITIALIZER,
+                       .made = first,
+                       .taken = first,
+                       .end = end};
     int problem = pthread_create(&feeder->thread, NULL, feed, feeder);
     if (!problem) return feeder;
     error_set(err, REEL_FAILED, "cannot start the thread that loads batches: %s", strerror(problem));

@@ -14,7 +14,8 @@ bool run_held_out_loss(Run *run, double *loss, Error *err) {
         /* Samples are in the order of their buckets, so a part of them is spread over all. */
         int64_t sample = i / timesteps->count * held / used;
         ok = may_go_on(run->job.observer, err) &&
-             batches_make_held_out(&run->batches, run->data.held_out, sample, timesteps->items[i % timesteps->count], &pass, err) &&
+             batches_make_held_out(&run->batches, run->data.held_out, sample, timesteps->items[i % timesteps->count],
+                                   &pass, err) &&
              network_run(run->learner.network, loss_recipe(run->job.model), &pass.feeds, results, err);
         if (ok) *loss += *(const float *)bundle_find(results, "loss")->data / (double)total;
         if (ok) tell_progress(run->job.observer, "held-out loss", i + 1, total, "");

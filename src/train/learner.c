@@ -72,7 +72,8 @@ bool learner_prepare(Learner *learner, const Batches *batches, Error *err) {
 
 bool learner_pass(Learner *learner, Bundle *feeds, StepReport *report, Error *err) {
     if (!feed_loss_scale(feeds, learner->optimizer.loss_scale, err)) return false;
-    const Program *program = network_prepare(learner->network, loss_recipe_accumulating(learner->job->model), feeds, err);
+    const Program *program =
+        network_prepare(learner->network, loss_recipe_accumulating(learner->job->model), feeds, err);
     if (!program || !program_run(program, feeds, &learner->results, err)) return false;
     optimizer_note_pass(&learner->optimizer, program);
     report->loss += *(const float *)bundle_find(&learner->results, "loss")->data;

@@ -28,7 +28,8 @@ static bool evaluate(Run *run, const char *name, Error *err) {
     Scalar scalar = {name};
     if (!run->data.held_out) return true;
     if (!run_held_out_loss(run, &scalar.value, err)) return false;
-    tell(run->job.observer, REEL_INFO, "held-out loss after %s steps: %.5f", count_text(run->position.step).s, scalar.value);
+    tell(run->job.observer, REEL_INFO, "held-out loss after %s steps: %.5f", count_text(run->position.step).s,
+         scalar.value);
     return metrics_log(run->metrics, MAX(run->position.step - 1, 0), &scalar, 1, err);
 }
 
@@ -40,8 +41,9 @@ static bool review(Run *run, Error *err) {
     bool samples = is_due(done, config->sample_every) || (evaluates && config->enable_generate_video_for_eval);
     if (!at_edge && !evaluates && !samples) return true;
     optimizer_swap_average(&run->learner.optimizer);
-    bool ok = (!(at_edge || evaluates) || evaluate(run, done ? "learning/eval_loss" : "learning/initial_eval_loss", err)) &&
-              (!(at_edge || samples) || samples_take(run, err));
+    bool ok =
+        (!(at_edge || evaluates) || evaluate(run, done ? "learning/eval_loss" : "learning/initial_eval_loss", err)) &&
+        (!(at_edge || samples) || samples_take(run, err));
     optimizer_swap_average(&run->learner.optimizer);
     return ok;
 }

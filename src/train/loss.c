@@ -30,7 +30,8 @@ static Tensor predict(Scope scope, const Model *model) { return model->family->d
 static void send_back(Tensor loss, bool accumulates) {
     Graph *graph = loss->graph;
     int64_t known = graph->params.count, count = 0;
-    Tensor *weights = graph_ok(graph) ? pool_new(&graph->pool, 3 * known * (int64_t)sizeof(Tensor), &graph->error) : NULL;
+    Tensor *weights =
+        graph_ok(graph) ? pool_new(&graph->pool, 3 * known * (int64_t)sizeof(Tensor), &graph->error) : NULL;
     if (!weights) return;
     Tensor *before = weights + known, *after = before + known;
     for (int64_t i = 0; i < known; i++) {

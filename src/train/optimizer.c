@@ -30,7 +30,8 @@ void optimizer_close(Optimizer *optimizer) {
 
 int64_t optimizer_parameter_count(const Optimizer *optimizer) {
     int64_t count = 0;
-    for (int64_t i = 0; i < optimizer->trainables.count; i++) count += elements(optimizer->trainables.items[i].spec.shape);
+    for (int64_t i = 0; i < optimizer->trainables.count; i++)
+        count += elements(optimizer->trainables.items[i].spec.shape);
     return count;
 }
 
@@ -97,7 +98,8 @@ bool optimizer_restart_average(Optimizer *optimizer, Error *err) {
 bool optimizer_prepare(Optimizer *optimizer, Error *err) {
     Bundle *inputs = &optimizer->inputs;
     return bundle_new(inputs, "settings", DTYPE_F32, SHAPE(optimizer->trainables.count, ADAM_SETTINGS), err) &&
-           bundle_new(inputs, "clamp", DTYPE_F32, SHAPE(1), err) && bundle_new(inputs, "decay", DTYPE_F32, SHAPE(1), err) &&
+           bundle_new(inputs, "clamp", DTYPE_F32, SHAPE(1), err) &&
+           bundle_new(inputs, "decay", DTYPE_F32, SHAPE(1), err) &&
            network_prepare(optimizer->network, (Recipe){build_update, optimizer}, inputs, err) &&
            network_prepare(optimizer->network, (Recipe){build_measure, optimizer}, inputs, err) &&
            optimizer_restart_average(optimizer, err);
@@ -128,7 +130,9 @@ static double norm_limit(const Config *c) {
 }
 
 /* The stored sums are this many times the mean gradient. */
-static double stored_scale(const Optimizer *optimizer, int64_t passes) { return optimizer->loss_scale * (double)passes; }
+static double stored_scale(const Optimizer *optimizer, int64_t passes) {
+    return optimizer->loss_scale * (double)passes;
+}
 
 bool optimizer_measure(Optimizer *optimizer, int64_t passes, GradientReport *report, Error *err) {
     double scale = stored_scale(optimizer, passes), squares = 0, clamped_squares = 0, largest = 0;
@@ -165,7 +169,8 @@ bool optimizer_update(Optimizer *optimizer, int64_t passes, const GradientReport
                                      .step_size = (float)(rate / (1 - pow(config->adam_b1, count)))};
     }
     if (!run(optimizer, build_update, err)) return false;
-    for (Trainable *t = optimizer->trainables.items; t < optimizer->trainables.items + optimizer->trainables.count; t++) {
+    for (Trainable *t = optimizer->trainables.items; t < optimizer->trainables.items + optimizer->trainables.count;
+         t++) {
         t->updates += t->has_gradient;
         t->has_gradient = false;
     }

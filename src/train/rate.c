@@ -27,16 +27,18 @@ static bool read_rules(Rate *rate, const char *text, Error *err) {
 }
 
 bool rate_from_config(Rate *rate, const Config *config, int64_t run_steps, Error *err) {
-    static const char *const names[] = {"constant",   "linear", "cosine", "cosine_with_restarts",
-                                        "polynomial", "piecewise_constant"};
-    *rate = (Rate){RATE_CONSTANT, config->learning_rate, config->warmup_factor, config->lr_num_cycles, config->lr_power};
+    static const char *const names[] = {"constant",          "linear", "cosine", "cosine_with_restarts", "polynomial",
+                                        "piecewise_constant"};
+    *rate =
+        (Rate){RATE_CONSTANT, config->learning_rate, config->warmup_factor, config->lr_num_cycles, config->lr_power};
     for (int i = 0; i < COUNT(names); i++)
         if (text_equal(config->lr_scheduler, names[i])) rate->shape = i;
     rate->steps = config->learning_rate_schedule_steps >= 0 ? config->learning_rate_schedule_steps : run_steps;
     if (rate->shape == RATE_PIECEWISE) return read_rules(rate, config->lr_step_rules, err);
     if (!text_equal(config->lr_scheduler, "constant"))
-        rate->warmup_steps = config->lr_warmup_steps >= 0 ? config->lr_warmup_steps
-                                                          : (int64_t)(config->warmup_steps_fraction * (double)rate->steps);
+        rate->warmup_steps = config->lr_warmup_steps >= 0
+                                 ? config->lr_warmup_steps
+                                 : (int64_t)(config->warmup_steps_fraction * (double)rate->steps);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* A training run: what its parts share. setup.c fills it in, and loop.c takes the steps. */
 #pragma once
 
+#include "storage/lock.h"
 #include "train/budget.h"
 #include "train/checkpoint.h"
 #include "train/metrics.h"

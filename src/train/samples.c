@@ -1,6 +1,5 @@
 #include "train/samples.h"
 
-#include "formats/json.h"
 #include "media/clip.h"
 #include "media/ssim.h"
 
@@ -80,8 +79,9 @@ static bool write_clip(Run *run, const char *stage, const Array *video, Error *e
 static int64_t settings_hash(const Run *run) {
     const Config *config = run->job.config;
     const SampleOptions *o = &run->samples->sampling.options;
-    ShortText numbers = short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %g %g", o->size.frames, o->size.height,
-                                   o->size.width, o->schedule.steps, config->sampler, o->schedule.shift, o->guidance);
+    ShortText numbers =
+        short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %g %g", o->size.frames, o->size.height,
+                   o->size.width, o->schedule.steps, config->sampler, o->schedule.shift, o->guidance);
     const char *const parts[] = {numbers.s, config->prompt, config->negative_prompt};
     uint64_t hash = 0;
     for (int i = 0; i < COUNT(parts); i++) hash = XXH3_64bits_withSeed(parts[i], strlen(parts[i]), hash);
@@ -113,7 +113,8 @@ static bool compare_with_first(Run *run, const Bundle *last, Error *err) {
     const char *path = path_of(run, "pre-training", ".safetensors", err);
     bool ok = path && (!path_exists(path) || safetensors_read(path, &first, err));
     if (ok && is_comparable(run, &first, last)) {
-        ok = decode(run, &first, err) && clip_ssim(bundle_find(&first, "video"), bundle_find(last, "video"), &ssim.value, err) &&
+        ok = decode(run, &first, err) &&
+             clip_ssim(bundle_find(&first, "video"), bundle_find(last, "video"), &ssim.value, err) &&
              metrics_log(run->metrics, run->steps - 1, &ssim, 1, err);
         if (ok) tell(run->job.observer, REEL_INFO, "SSIM of the samples before and after training: %.4f", ssim.value);
     } else if (ok) {
@@ -127,10 +128,12 @@ bool samples_take(Run *run, Error *err) {
     int64_t done = run->position.step;
     bool is_first = done == 0, is_last = done == run->steps, compares = run->job.config->enable_ssim;
     if (!run->samples || (is_first && !compares)) return true;
-    ShortText stage = is_first || is_last ? short_text("%s-training", is_first ? "pre" : "post") : short_text("step-%" PRId64, done);
+    ShortText stage =
+        is_first || is_last ? short_text("%s-training", is_first ? "pre" : "post") : short_text("step-%" PRId64, done);
     Bundle clip = {0};
     bool ok = sample_latents(&run->samples->sampling, &clip, err) && decode(run, &clip, err) &&
-              write_clip(run, stage.s, bundle_find(&clip, "video"), err) && (!is_first || keep_latents(run, &clip, err)) &&
+              write_clip(run, stage.s, bundle_find(&clip, "video"), err) &&
+              (!is_first || keep_latents(run, &clip, err)) &&
               (!is_last || !compares || compare_with_first(run, &clip, err));
     bundle_free(&clip);
     return ok;

@@ -1,3 +1,4 @@
+#include "reel/reel.h"
 #include "train/run.h"
 #include "train/samples.h"
 #include "train/weights.h"
@@ -15,7 +16,8 @@ static bool counts_epochs(const Config *config) {
 
 static bool check_keys(const Config *config, Error *err) {
     if (text_is_empty(config->run_name)) return refuse("run_name is empty", "name the run, as in run_name=first", err);
-    if (text_is_empty(config->output_dir)) return refuse("output_dir is empty", "name a folder, as in output_dir=out", err);
+    if (text_is_empty(config->output_dir))
+        return refuse("output_dir is empty", "name a folder, as in output_dir=out", err);
     if (strchr(config->run_name, '/') || strspn(config->run_name, ".") == strlen(config->run_name))
         return refuse("run_name is a path, not a name", "put the folders in output_dir", err);
     if (config->max_train_steps <= 0 && config->num_train_epochs <= 0)
@@ -23,7 +25,8 @@ static bool check_keys(const Config *config, Error *err) {
     if (counts_epochs(config) && config->synthetic_data)
         return refuse("synthetic data has no epochs", "set max_train_steps", err);
     if (config->train_text_encoder)
-        return refuse("train_text_encoder=true, but captions are encoded once, before training", "set it to false", err);
+        return refuse("train_text_encoder=true, but captions are encoded once, before training", "set it to false",
+                      err);
     if (config->timesteps_list.count == 0)
         return refuse("timesteps_list is empty", "give timesteps from 0 to 1000, as in timesteps_list=250,750", err);
     if (config->eval_every > 0 && text_is_empty(config->eval_data_dir) && config->eval_fraction == 0)
@@ -79,13 +82,15 @@ static bool count_steps(Run *run, Error *err) {
 }
 
 static bool check_memory(Run *run, Error *err) {
-    return budget_of(&run->learner, &run->batches, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
+    return budget_of(&run->learner, &run->batches, &run->budget, err) &&
+           budget_check(&run->budget, run->job.config, err);
 }
 
 /* Encoding the data can take hours, so a run that cannot fit whatever the data is must be refused before that. */
 static bool check_least_memory(Run *run, Error *err) {
     Batches least = run->batches;
-    least.size.frames = MAX(model_valid_frames(run->job.model, 1), run->job.model->traits.patch.frames > 1 ? least.size.frames : 1);
+    least.size.frames =
+        MAX(model_valid_frames(run->job.model, 1), run->job.model->traits.patch.frames > 1 ? least.size.frames : 1);
     least.caption_tokens = MIN(least.caption_tokens, 1);
     return budget_of(&run->learner, &least, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
 }
@@ -116,11 +121,13 @@ static bool record_settings(Run *run, Error *err) {
     Metrics *metrics = run->metrics;
     int64_t step = run->position.step;
     bool ok = config_list(run->job.config, &names, &values, err) &&
-              metrics_text(metrics, step, "number_model_parameters", short_text("%" PRId64, run->learner.parameter_count).s, err) &&
+              metrics_text(metrics, step, "number_model_parameters",
+                           short_text("%" PRId64, run->learner.parameter_count).s, err) &&
               metrics_text(metrics, step, "reel_version", REEL_VERSION, err) &&
               metrics_text(metrics, step, "reel_features", reel_features(), err) &&
               metrics_text(metrics, step, "reel_device", run->job.device->backend->description.s, err);
-    for (int64_t i = 0; ok && i < names.count; i++) ok = metrics_text(metrics, step, names.items[i], values.items[i], err);
+    for (int64_t i = 0; ok && i < names.count; i++)
+        ok = metrics_text(metrics, step, names.items[i], values.items[i], err);
     strings_free(&names);
     strings_free(&values);
     return ok;
@@ -131,7 +138,8 @@ static bool open_metrics(Run *run, Error *err) {
     MetricsOptions options = {config->write_metrics ? config->metrics_file : NULL,
                               config->write_metrics ? run->tensorboard_folder : NULL, config->run_name,
                               run->position.step, config->log_period};
-    return (run->metrics = metrics_open(&options, err)) && (run->position.step == run->steps || record_settings(run, err));
+    return (run->metrics = metrics_open(&options, err)) &&
+           (run->position.step == run->steps || record_settings(run, err));
 }
 
 static void announce(const Run *run) {
@@ -140,20 +148,20 @@ static void announce(const Run *run) {
     tell(observer, REEL_INFO, "training %s of %s parameters on %s, in about %s",
          count_text(optimizer_parameter_count(&run->learner.optimizer)).s, count_text(run->learner.parameter_count).s,
          run->job.device->backend->description.s, bytes_text((double)run->budget.peak_bytes).s);
-    tell(observer, REEL_INFO, "%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step", count_text(run->steps).s,
-         batches->batch_size, batches->batch_size * batches->passes_per_step);
+    tell(observer, REEL_INFO, "%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step",
+         count_text(run->steps).s, batches->batch_size, batches->batch_size * batches->passes_per_step);
     if (run->job.config->write_metrics)
         tell(observer, REEL_INFO, "to watch it: tensorboard --logdir %s", shell_word(run->tensorboard_folder).s);
 }
 
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
     *run = (Run){.saved_step = -1};
-    bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) && choose_folders(run, err) &&
-              batches_open(&run->batches, &run->job, err) && find_checkpoint(run, err) && count_steps(run, err) &&
-              learner_open(&run->learner, &run->batches, err) && check_least_memory(run, err) && samples_open(run, err) &&
-              folder_lock(&run->lock, run->folder, err) && prepare_data(run, err) && check_memory(run, err) &&
-              learner_prepare(&run->learner, &run->batches, err) && samples_prepare(run, err) && resume(run, err) &&
-              open_metrics(run, err);
+    bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) &&
+              choose_folders(run, err) && batches_open(&run->batches, &run->job, err) && find_checkpoint(run, err) &&
+              count_steps(run, err) && learner_open(&run->learner, &run->batches, err) &&
+              check_least_memory(run, err) && samples_open(run, err) && folder_lock(&run->lock, run->folder, err) &&
+              prepare_data(run, err) && check_memory(run, err) && learner_prepare(&run->learner, &run->batches, err) &&
+              samples_prepare(run, err) && resume(run, err) && open_metrics(run, err);
     if (ok) announce(run);
     return ok;
 }

@@ -40,7 +40,8 @@ bool weights_check_metadata(const Config *config, Error *err) {
 
 bool weights_add_param(const Learner *learner, const Param *param, Bundle *tensors, Error *err) {
     Buffer room = {0};
-    Array array = {param->spec.dtype, param->spec.shape, (void *)store_read(learner->network->store, param, &room, err)};
+    Array array = {param->spec.dtype, param->spec.shape,
+                   (void *)store_read(learner->network->store, param, &room, err)};
     bool ok = array.data && (room.items ? bundle_copy(tensors, param->spec.name, &array, array.dtype, err)
                                         : bundle_borrow(tensors, param->spec.name, array, err));
     memory_free(room.items);
@@ -62,8 +63,9 @@ bool weights_write(const Learner *learner, const char *path, Error *err) {
     Bundle tensors = {0};
     const Lora *lora = lora_of(learner);
     json_t *metadata = lora ? read_metadata(learner->job->config, err) : json_pack("{ss}", "format", "pt");
-    bool ok = (metadata || (!lora && json_out_of_memory(err))) && collect(learner, &tensors, err) &&
-              (lora ? lora_write(lora, path, &tensors, metadata, err) : safetensors_write(path, &tensors, metadata, err));
+    bool ok =
+        (metadata || (!lora && json_out_of_memory(err))) && collect(learner, &tensors, err) &&
+        (lora ? lora_write(lora, path, &tensors, metadata, err) : safetensors_write(path, &tensors, metadata, err));
     json_decref(metadata);
     bundle_free(&tensors);
     return ok;
@@ -88,11 +90,13 @@ bool weights_restore(const Learner *learner, const char *path, Error *err) {
 }
 
 /* An absent file is left out. */
-static bool copy_config(const char *from_folder, const char *to_folder, const char *part, const char *name, Error *err) {
+static bool copy_config(const char *from_folder, const char *to_folder, const char *part, const char *name,
+                        Error *err) {
     Buffer contents = {0};
-    char *from = path_join(from_folder, name, err), *to = from ? text_format(err, "%s/%s/%s", to_folder, part, name) : NULL;
-    bool ok = to && (!path_exists(from) ||
-                     (file_read(from, CONFIG_LIMIT, &contents, err) && file_write(to, contents.items, contents.count, err)));
+    char *from = path_join(from_folder, name, err),
+         *to = from ? text_format(err, "%s/%s/%s", to_folder, part, name) : NULL;
+    bool ok = to && (!path_exists(from) || (file_read(from, CONFIG_LIMIT, &contents, err) &&
+                                            file_write(to, contents.items, contents.count, err)));
     memory_free(contents.items);
     memory_free(from);
     memory_free(to);
@@ -102,7 +106,8 @@ static bool copy_config(const char *from_folder, const char *to_folder, const ch
 static bool export_for_diffusers(const Learner *learner, const char *folder, Error *err) {
     const Model *model = learner->job->model;
     const Lora *lora = lora_of(learner);
-    char *path = path_join(folder, lora ? weights_file_name(learner) : "transformer/diffusion_pytorch_model.safetensors", err);
+    char *path =
+        path_join(folder, lora ? weights_file_name(learner) : "transformer/diffusion_pytorch_model.safetensors", err);
     optimizer_swap_average(&learner->optimizer);
     bool ok = path && weights_write(learner, path, err);
     optimizer_swap_average(&learner->optimizer);
@@ -120,7 +125,11 @@ bool weights_export(const Learner *learner, const char *folder, int64_t steps, E
     optimizer_swap_average(optimizer);
     ok = ok && collect(learner, &average, err);
     optimizer_swap_average(optimizer);
-    Export result = {folder, &weights, &average, steps, optimizer->config->loss_scale > 0 ? optimizer->loss_scale : 0,
+    Export result = {folder,
+                     &weights,
+                     &average,
+                     steps,
+                     optimizer->config->loss_scale > 0 ? optimizer->loss_scale : 0,
                      optimizer->clean_steps};
     ok = ok && model->family->export(model, &result, err);
     bundle_free(&weights);

@@ -1,9 +1,8 @@
 #include "backend/cpu/kernels.h"
 #include "backend/host.h"
+#include "base/machine.h"
 
 #include <omp.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -37,15 +36,9 @@ static const Kernels *pick_kernels(const char *ceiling) {
     return &kernels_base;
 }
 
-/* A container may see every core of its host and be granted the time of only a few. */
 static int usable_cores(void) {
-    int64_t cores = omp_get_max_threads();
-    char line[64] = "", *rest = line;
-    FILE *limit = fopen("/sys/fs/cgroup/cpu.max", "re");
-    int64_t quota = limit && fgets(line, sizeof line, limit) ? strtoll(line, &rest, 10) : 0;
-    int64_t period = strtoll(rest, NULL, 10);
-    if (limit) (void)fclose(limit);
-    return (int)(quota > 0 && period > 0 ? MIN(cores, ceil_div(quota, period)) : cores);
+    int64_t visible = omp_get_max_threads(), granted = machine_granted_cores();
+    return (int)(granted ? MIN(visible, granted) : visible);
 }
 
 static const CpuOp *find_op(const Op *op) {
