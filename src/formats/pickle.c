@@ -166,7 +166,7 @@ static bool remember(Machine *m, int64_t index) {
 }
 
 static bool recall(Machine *m, int64_t index) {
-    return index < m->memo.count ? push(m, m->memo.items[index]) : damaged(m);
+    return index >= 0 && index < m->memo.count ? push(m, m->memo.items[index]) : damaged(m);
 }
 
 static bool refuse_opcode(Machine *m, int opcode) {

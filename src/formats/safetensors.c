@@ -40,14 +40,16 @@ static const char *nth_match(const Strings *names, bool (*matches)(const char *)
 }
 
 /* An index wins over a single file, as it does in diffusers. */
-static const char *standard_name(const Strings *names) {
+static bool find_standard_name(const Strings *names, const char **name) {
     static const char *const endings[] = {".safetensors.index.json", ".safetensors"};
     for (int64_t k = 0; k < COUNT(stems) * COUNT(endings); k++) {
         ShortText wanted = short_text("%s%s", stems[k / COUNT(endings)], endings[k % COUNT(endings)]);
-        for (int64_t i = 0; i < names->count; i++)
-            if (text_equal(names->items[i], wanted.s)) return names->items[i];
+        for (int64_t i = 0; i < names->count; i++) {
+            *name = names->items[i];
+            if (text_equal(*name, wanted.s)) return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 static bool refuse_folder(const char *folder, const Strings *names, Error *err) {
@@ -65,8 +67,7 @@ static bool refuse_folder(const char *folder, const Strings *names, Error *err) 
 }
 
 static bool choose_in_folder(const char *folder, const Strings *names, const char **choice, Error *err) {
-    *choice = standard_name(names);
-    if (*choice) return true;
+    if (find_standard_name(names, choice)) return true;
     bool (*matches)(const char *) = nth_match(names, is_variant, 0) ? is_variant : is_whole;
     *choice = nth_match(names, matches, 0);
     /* A stray file beside shards that lack their index is not the model. */

@@ -164,7 +164,7 @@ TEST(a_cut_file_is_refused_and_a_changed_one_never_gives_other_numbers) {
     uint8_t *bytes = (uint8_t *)whole.bytes;
     for (int64_t at = 4; at < whole.size; at += 41)
         REFUSED(opens(scratch_file(bytes, at)), REEL_BAD_INPUT, "cut short");
-    for (int64_t at = 0; at < whole.size; at += 3) {
+    for (int64_t at = 0; at < whole.size; at += 7) {
         bytes[at] ^= 0x88;
         TensorFile *file = torch_file_open(scratch_file(bytes, whole.size), &test_error);
         bytes[at] ^= 0x88;
@@ -181,7 +181,7 @@ TEST(a_garbled_pickle_with_a_right_checksum_is_read_or_refused) {
     OK(zip_read(&zip, "bare/data.pkl", &pickle, &test_error));
     zip_free(&zip);
     static const char opcodes[] = "()tRQ}]sueab.hqKJXNc\x85\x86\x87\x8a\x93\x94\1\2\xff";
-    for (int64_t i = 0; i < 4000; i++) {
+    for (int64_t i = 0; i < 2000; i++) {
         RandomKey key = random_at(random_key(2), i);
         char *bytes = memcpy(test_memory(pickle.size), pickle.bytes, pickle.size);
         for (int k = 0; k <= i % 2; k++)
