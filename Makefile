@@ -15,7 +15,7 @@ all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
 
 configure:
-	@tools/install-packages.sh build $(if $(filter test lint lint-c,$(MAKECMDGOALS)),test)
+	@tools/install-packages.sh build $(if $(filter test interop lint lint-c,$(MAKECMDGOALS)),test)
 	cmake --preset $(PRESET) --log-level=NOTICE $(CMAKE_FLAGS)
 
 test: all
