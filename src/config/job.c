@@ -26,6 +26,21 @@ static bool apply_family_defaults(Job *job, Error *err) {
     return true;
 }
 
+static UnetOptions unet_options(const Config *config) {
+    return (UnetOptions){.dim = config->dim,
+                         .levels = config->dim_mults.count,
+                         .dim_mults = config->dim_mults.items,
+                         .channels = config->channels,
+                         .condition_channels = config->condition_channels,
+                         .heads = config->heads,
+                         .timesteps = config->diffusion_steps,
+                         .image_size = config->im_size,
+                         .unaveraged = !config->use_ema_weights,
+                         .condition_weights = config->condition_weights,
+                         .condition_dropout = config->condition_dropout,
+                         .raw_condition = config->raw_condition};
+}
+
 static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
     *job = (Job){.config = config, .observer = observer};
     ModelOptions options = {
@@ -40,6 +55,7 @@ static bool open_job(Job *job, const Config *config, const Observer *observer, b
         .vae_dtype = chosen_dtype(config->vae_dtype),
         .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
         .vae_options = {!config->vae_slicing, config->vae_tiling, config->vae_tile_size, config->vae_tile_overlap},
+        .unet = unet_options(config),
         .encoders_only = encoders_only,
         .from_scratch = config->from_scratch,
         .pixels = !config->use_vae,
@@ -47,8 +63,10 @@ static bool open_job(Job *job, const Config *config, const Observer *observer, b
         .predicts_clean = text_equal(config->prediction_type, "clean"),
         .text_length = config->max_sequence_length,
         .seed = (uint64_t)config->seed};
-    return (job->device = config_open_device(config, err)) && (job->model = model_open(&options, job->device, err)) &&
-           apply_family_defaults(job, err);
+    if (!(job->device = config_open_device(config, err)) || !(job->model = model_open(&options, job->device, err)))
+        return false;
+    if (*job->model->warning.s) tell(observer, REEL_WARNING, "%s", job->model->warning.s);
+    return apply_family_defaults(job, err);
 }
 
 bool job_open(Job *job, const Config *config, const Observer *observer, Error *err) {
@@ -122,17 +140,20 @@ bool job_draw_options(const Job *job, DrawOptions *options, Error *err) {
                              .bias = {place_of(config->timestep_bias_strategy, strategies, COUNT(strategies)),
                                       config->timestep_bias_multiplier, config->timestep_bias_portion,
                                       config->timestep_bias_begin, config->timestep_bias_end}};
-    return timestep_bias_check(&options->bias, TIMESTEP_COUNT, err);
+    return timestep_bias_check(&options->bias, job->model->traits.timesteps, err);
 }
 
 bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
     const Config *config = job->config;
     const Traits *traits = &job->model->traits;
+    static const char *const clamps[] = {[CLAMP_STATIC] = "static", [CLAMP_DYNAMIC] = "dynamic", [CLAMP_NONE] = "none"};
+    if (config->guidance_scale >= 0 && config->cond_scale >= 0) return refuse_both("guidance_scale", "cond_scale", err);
+    double guidance = config->cond_scale >= 0 ? 1 + config->cond_scale : config->guidance_scale;
     *options = (SampleOptions){
         .clips = 1,
         .schedule = {config->num_inference_steps ? config->num_inference_steps : traits->default_steps, config->sampler,
-                     config->flow_shift},
-        .guidance = config->guidance_scale < 0 ? traits->default_guidance : config->guidance_scale,
+                     config->flow_shift, place_of(config->sample_clamp, clamps, COUNT(clamps))},
+        .guidance = guidance < 0 ? traits->default_guidance : guidance,
         .rescale = config->guidance_rescale,
         .skip = {config->slg_layers.items, config->slg_layers.count, config->slg_start, config->slg_end},
         .key = random_named(random_key((uint64_t)config->seed), "sample")};

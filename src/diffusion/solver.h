@@ -4,10 +4,20 @@
 #include "base/random.h"
 #include "base/shape.h"
 
+/* What DDPM does to each step's estimate of the clean clip. */
+typedef enum CleanClamp {
+    CLAMP_STATIC,  /* holds it within -1 and 1 */
+    CLAMP_DYNAMIC, /* holds it within its 0.9 quantile, if that is above 1, and scales it down by as much */
+    CLAMP_NONE
+} CleanClamp;
+
 typedef struct ScheduleOptions {
     int64_t steps;
     const char *solver; /* NULL or "auto": the family's */
     double shift;       /* 0: the model's */
+    /* For DDPM. With a limit, sampling uses only the timesteps below it, to clean up a clip that is noised that far. */
+    CleanClamp clamp;
+    int64_t timestep_limit;
 } ScheduleOptions;
 
 typedef struct Schedule Schedule;

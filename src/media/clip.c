@@ -63,7 +63,11 @@ static bool read_folder_frames(const char *folder, Frames *frames, ClipInfo *inf
 
 bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
                Error *err) {
-    assert(request->frames > 0 && (request->channels == 1 || request->channels == 3));
+    assert(request->frames > 0);
+    if (request->channels != 1 && request->channels != 3) {
+        fail(err, REEL_BAD_INPUT, "%s cannot be read as %" PRId64 " channels", path, request->channels);
+        return advise(err, "use a model of 1 or 3 channels");
+    }
     ClipInfo found = {.fps = request->fps};
     Frames frames = {request, out};
     bool ok;

@@ -1,5 +1,5 @@
 /* Opening the denoiser: its own weights, those that `weights=` names, or fresh ones. */
-#include "models/model.h"
+#include "models/family.h"
 
 #include <string.h>
 
@@ -40,6 +40,7 @@ static bool open_given_weights(const Model *model, NetworkOptions *options, Erro
 }
 
 static bool open_weights(const Model *model, NetworkOptions *options, Error *err) {
+    if (model->family->open_weights) return model->family->open_weights(model, options, err);
     if (!text_is_empty(model->options.weights) && !open_given_weights(model, options, err)) return false;
     if (options->weights || model->options.from_scratch) return true;
     if (safetensors_found_in(model->transformer_folder))
@@ -55,6 +56,7 @@ Network *model_open_denoiser(const Model *model, Lora *lora, int trains, Error *
                               .weights_dtype = model->options.weights_dtype,
                               .trains = trains};
     if (open_weights(model, &options, err)) return network_new(model->device, options, err);
+    tensor_file_free(options.weights);
     lora_free(options.lora);
     return NULL;
 }

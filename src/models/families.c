@@ -1,3 +1,4 @@
+#include "models/vdm/vdm.h"
 #include "models/wan/wan.h"
 
-const Family *const families[] = {&wan_family, NULL};
+const Family *const families[] = {&wan_family, &vdm_family, &vid2vid_family, NULL};

@@ -14,11 +14,12 @@ typedef struct Export {
     const Bundle *weights, *average; /* the two are equal for a run without a moving average */
     int64_t steps;
     double loss_scale; /* 0 when it is not dynamic */
-    int64_t clean_steps;
+    int64_t clean_steps, growth_interval;
 } Export;
 
 typedef struct Family {
     const char *name;
+    bool has_no_files;          /* model=NAME selects it, and its components' folders are NULL */
     const char *denoiser_class; /* `_class_name` in transformer/config.json */
     /* For a model that lacks that file: `_class_name` in vae/config.json and `model_type` in text_encoder's. */
     const char *codec_class, *text_encoder_type;
@@ -29,11 +30,14 @@ typedef struct Family {
     /* Reads the configs into model->config and model->traits. Any of them may be absent. */
     bool (*open)(Model *model, Error *err);
     void (*close)(Model *model);
+    /* Optional: sets options->weights, which the caller frees also on failure, in place of diffusers' files. */
+    bool (*open_weights)(const Model *model, NetworkOptions *options, Error *err);
+    /* Neither is needed by a family that works on pixels and takes no text. */
     TextEncoder *(*open_text_encoder)(const Model *model, Error *err);
     Codec *(*open_codec)(const Model *model, Error *err);
 
     /* Completes a batch that holds clean data: adds its noise, noise levels and loss weights. Sample i draws from
-     * keys[i] alone. */
+     * keys[i] alone, and what holds for the whole batch from keys[0]. */
     bool (*draw)(const Model *model, const DrawOptions *options, const RandomKey *keys, Bundle *batch, Error *err);
     /* Checks a batch, which may come from a user's file, and puts `noisy`, `target` and `loss_weights` [B] in the
      * feeds. The loss is the mean of weight * (prediction - target)^2. */

@@ -30,7 +30,9 @@ static bool locate_components(Model *model, Error *err) {
     const char *folder = text_is_empty(options->folder) ? options->transformer : options->folder;
     if (text_is_empty(folder)) {
         fail(err, REEL_BAD_INPUT, "no model is given");
-        return advise(err, "set model= to a diffusers folder, such as a download of Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
+        return advise(
+            err,
+            "set model= to vdm, vid2vid or a diffusers folder, such as a download of Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
     }
     bool is_lone_transformer = false;
     if (!check_folder("model", options->folder, err) || !holds(folder, "config.json", &is_lone_transformer, err))
@@ -84,6 +86,10 @@ static bool ask_part(Model *model, Part part, Error *err) {
 }
 
 static bool find_family(Model *model, Error *err) {
+    for (const Family *const *family = families; *family; family++)
+        if ((*family)->has_no_files && text_equal(model->options.folder, (*family)->name)) model->family = *family;
+    if (model->family) return true;
+    if (!locate_components(model, err)) return false;
     Part end = model->options.encoders_only ? PART_COUNT : PART_CODEC;
     for (Part part = PART_DENOISER; part < end; part++) {
         if (!ask_part(model, part, err)) return false;
@@ -97,7 +103,8 @@ static bool find_family(Model *model, Error *err) {
 static bool apply_options(Model *model, Error *err) {
     Traits *traits = &model->traits;
     if (traits->text_length && model->options.text_length) traits->text_length = model->options.text_length;
-    if (!model->options.pixels) return true;
+    if (!traits->timesteps) traits->timesteps = TIMESTEP_COUNT;
+    if (!model->options.pixels || model->family->has_no_files) return true;
     traits->pixel_channels = traits->latent_channels;
     traits->time_stride = traits->space_stride = 1;
     if (traits->pixel_channels == 1 || traits->pixel_channels == 3) return true;
@@ -110,9 +117,7 @@ Model *model_open(const ModelOptions *options, Device *device, Error *err) {
     Model *model = NEW(Model, 1, err);
     if (!model) return NULL;
     *model = (Model){.options = *options, .device = device};
-    if (locate_components(model, err) && find_family(model, err) && model->family->open(model, err) &&
-        apply_options(model, err))
-        return model;
+    if (find_family(model, err) && model->family->open(model, err) && apply_options(model, err)) return model;
     model_free(model);
     return NULL;
 }
@@ -129,6 +134,11 @@ void model_free(Model *model) {
 }
 
 TextEncoder *model_open_text_encoder(const Model *model, Error *err) {
+    if (!model->family->open_text_encoder) {
+        error_set(err, REEL_BAD_INPUT, "model=%s takes no text", model->family->name);
+        error_set_remedy(err, "leave prompt= out");
+        return NULL;
+    }
     return model->options.word_vectors ? word_vectors_open(model, err) : model->family->open_text_encoder(model, err);
 }
 

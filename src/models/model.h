@@ -15,6 +15,18 @@ typedef struct VaeOptions {
     int64_t tile_size, tile_overlap; /* in pixels; 0: the family's */
 } VaeOptions;
 
+/* For a U-Net that has no config file. A size of 0 is the usual one, and weights overrule them all. */
+typedef struct UnetOptions {
+    int64_t dim, levels;
+    const int64_t *dim_mults; /* one for each level */
+    int64_t channels, condition_channels, heads, timesteps;
+    int64_t image_size;            /* stands in for dim, and for the clip's height and width */
+    bool unaveraged;               /* passes over a checkpoint's moving average */
+    const char *condition_weights; /* what the condition's network starts as, when there are no `weights` */
+    double condition_dropout;
+    bool raw_condition; /* sampling feeds it in [0, 1] */
+} UnetOptions;
+
 /* Texts are never NULL; "" means not given. They are borrowed for the model's life. */
 typedef struct ModelOptions {
     const char *folder;
@@ -23,6 +35,7 @@ typedef struct ModelOptions {
     double lora_strength;                                     /* for `weights` that turn out to be a LoRA */
     DType weights_dtype, vae_dtype, text_encoder_dtype;
     VaeOptions vae_options;
+    UnetOptions unet;
     bool from_scratch;   /* the denoiser starts from fresh weights */
     bool pixels;         /* no VAE: latents are the pixels in [-1, 1] */
     bool word_vectors;   /* no text encoder: each word is a fixed random vector */
@@ -35,6 +48,9 @@ typedef struct ModelOptions {
 /* What the rest of reel needs to know of a model, from its configs alone. */
 typedef struct Traits {
     int64_t pixel_channels, latent_channels;
+    /* Above 0, data and sampling give the family `condition_latents`: a clip of these channels beside each latent. */
+    int64_t condition_channels;
+    int64_t timesteps; /* that training draws from */
     /* The first frame makes a latent frame by itself, as does each `time_stride` after it. */
     int64_t time_stride, space_stride;
     ClipSize patch;                  /* latent sizes are multiples of it */
@@ -52,7 +68,8 @@ typedef struct Model {
     Traits traits;
     /* Each component's folder, which need not exist. */
     char *transformer_folder, *vae_folder, *text_encoder_folder, *tokenizer_folder, *scheduler_folder;
-    void *config; /* the family's own */
+    void *config;      /* the family's own */
+    ShortText warning; /* what the user should hear about how it was opened, or "" */
 } Model;
 
 typedef struct TextEncoder TextEncoder;

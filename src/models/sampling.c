@@ -99,7 +99,9 @@ static bool make_feeds(Loop *loop, PassKind kind, int64_t step, Bundle *feeds, E
 }
 
 static bool has_negative_pass(const Sampling *sampling) {
-    return sampling->negative && sample_is_guided(&sampling->options);
+    const Traits *traits = &sampling->model->traits;
+    bool is_conditional = traits->text_length || traits->condition_channels;
+    return is_conditional && sampling->negative && sample_is_guided(&sampling->options);
 }
 
 static PassKind negative_kind(const Loop *loop, int64_t step) {

@@ -38,6 +38,8 @@ void network_free(Network *network) {
 /* NULL for a parameter that starts afresh. */
 static const TensorFile *file_of(const Network *network, const ParamSpec *spec) {
     if (spec->role == ROLE_ADAPTER) return lora_file(network->options.lora);
+    const char *fresh = network->options.fresh_prefix;
+    if (fresh && text_starts_with(spec->name, fresh)) return NULL;
     return spec->role == ROLE_WEIGHT ? network->options.weights : NULL;
 }
 
@@ -54,7 +56,7 @@ static bool check_stored(const Network *network, const ParamSpec *spec, Error *e
     else
         fail(err, REEL_BAD_INPUT, "%s: the tensor \"%s\" is missing", file->path, spec->name);
     return advise(err, is_adapter ? "use a LoRA that was trained on this model"
-                                  : "use the weights that belong to this config.json, under diffusers' names");
+                                  : "use the whole weights of a model of these sizes, under their original names");
 }
 
 Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs, Error *err) {

@@ -12,6 +12,7 @@ typedef struct NetworkOptions {
     TensorFile *weights;
     Lora *lora;
     RandomKey key;
+    const char *fresh_prefix; /* optional: parameters whose names begin so start afresh though there are weights */
     /* Frozen matrices are rounded to this, unless they are stored in as few bytes already. */
     DType weights_dtype;
     enum { TRAIN_NOTHING, TRAIN_LORA, TRAIN_ALL } trains;

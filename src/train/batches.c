@@ -58,17 +58,24 @@ static bool invent_captions(const Batches *batches, Pass *pass, Error *err) {
     return mask != NULL;
 }
 
+static bool invent_clips(Pass *pass, const char *name, Shape shape, Error *err) {
+    float *clips = bundle_new(&pass->batch, name, DTYPE_F32, shape, err);
+    for (int64_t b = 0, size = elements(shape) / shape.dim[0]; clips && b < shape.dim[0]; b++)
+        random_fill_uniform(random_named(pass->keys.items[b], name), clips + b * size, size, -1, 1);
+    return clips != NULL;
+}
+
 /* What dataset_load would give. */
 static bool invent_data(const Batches *batches, Pass *pass, Error *err) {
     const Model *model = batches->job->model;
     int64_t count = pass->keys.count;
     Shape shape = model_latent_shape(model, count, batches->size);
-    float *latents = bundle_new(&pass->batch, "latents", DTYPE_F32, shape, err);
-    float *fps = latents ? bundle_new(&pass->batch, "fps", DTYPE_F32, SHAPE(count), err) : NULL;
-    for (int64_t b = 0, size = elements(shape) / count; fps && b < count; b++) {
-        random_fill_uniform(random_named(pass->keys.items[b], "latents"), latents + b * size, size, -1, 1);
-        fps[b] = (float)job_fps(batches->job);
-    }
+    int64_t condition_channels = model->traits.condition_channels;
+    if (!invent_clips(pass, "latents", shape, err) ||
+        (condition_channels && !invent_clips(pass, "condition_latents", with_dim(shape, 1, condition_channels), err)))
+        return false;
+    float *fps = bundle_new(&pass->batch, "fps", DTYPE_F32, SHAPE(count), err);
+    for (int64_t b = 0; fps && b < count; b++) fps[b] = (float)job_fps(batches->job);
     return fps && (model->traits.text_length == 0 || invent_captions(batches, pass, err));
 }
 

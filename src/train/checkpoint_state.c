@@ -41,7 +41,8 @@ bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state
 static bool is_among(const char *word, const char *words) { return strstr(words, short_text(" %s ", word).s) != NULL; }
 
 /* With another value of these, the stored tensors would mean something else. */
-static const char FIXED_KEYS[] = " training_type lora_rank lora_alpha lora_targets lora_scale use_vae prediction_type ";
+static const char FIXED_KEYS[] = " training_type lora_rank lora_alpha lora_targets lora_scale use_vae prediction_type "
+                                 "diffusion_steps ";
 /* These leave the weights as they would have been. */
 static const char FREE_KEYS[] =
     " threads memory_limit output_dir run_name data_cache_dir checkpoint_dir checkpoint_every checkpoint_minutes "

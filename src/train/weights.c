@@ -130,7 +130,8 @@ bool weights_export(const Learner *learner, const char *folder, int64_t steps, E
                      &average,
                      steps,
                      optimizer->config->loss_scale > 0 ? optimizer->loss_scale : 0,
-                     optimizer->clean_steps};
+                     optimizer->clean_steps,
+                     optimizer->config->loss_scale_growth_interval};
     ok = ok && model->family->export(model, &result, err);
     bundle_free(&weights);
     bundle_free(&average);
