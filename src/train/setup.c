@@ -154,14 +154,22 @@ static void announce(const Run *run) {
         tell(observer, REEL_INFO, "to watch it: tensorboard --logdir %s", shell_word(run->tensorboard_folder).s);
 }
 
+/* A new run's folder is made only once its input has passed, so that a refusal leaves nothing behind. */
+static bool claim_folder(Run *run, bool create, Error *err) {
+    if (run->lock.held) return true;
+    return ((!create && !path_exists(run->folder)) || folder_lock(&run->lock, run->folder, err)) &&
+           find_checkpoint(run, err) && count_steps(run, err);
+}
+
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
     *run = (Run){.saved_step = -1};
     bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) &&
-              choose_folders(run, err) && batches_open(&run->batches, &run->job, err) && find_checkpoint(run, err) &&
-              count_steps(run, err) && learner_open(&run->learner, &run->batches, err) &&
-              check_least_memory(run, err) && samples_open(run, err) && folder_lock(&run->lock, run->folder, err) &&
-              prepare_data(run, err) && check_memory(run, err) && learner_prepare(&run->learner, &run->batches, err) &&
-              samples_prepare(run, err) && resume(run, err) && open_metrics(run, err);
+              choose_folders(run, err) && batches_open(&run->batches, &run->job, err) &&
+              claim_folder(run, false, err) && learner_open(&run->learner, &run->batches, err) &&
+              check_least_memory(run, err) && samples_open(run, err);
+    ok = ok && prepare_data(run, err) && check_memory(run, err) && claim_folder(run, true, err) &&
+         learner_prepare(&run->learner, &run->batches, err) && samples_prepare(run, err) && resume(run, err) &&
+         open_metrics(run, err);
     if (ok) announce(run);
     return ok;
 }

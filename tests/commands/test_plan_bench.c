@@ -1,0 +1,44 @@
+#include "commands/wan_fixture.h"
+#include "formats/json.h"
+#include "support/contents.h"
+
+static double field(Outcome outcome, const char *name) {
+    EXITS(outcome, 0, "");
+    json_t *root = json_parse(outcome.out, (int64_t)strlen(outcome.out), &test_error),
+           *value = json_object_get(root, name);
+    OK(value);
+    double number = json_is_boolean(value) ? json_is_true(value) : json_number_value(value);
+    json_decref(root);
+    return number;
+}
+
+static void write_config(const char *sizes) {
+    file_with("m/transformer/config.json", test_format("{\"_class_name\": \"WanTransformer3DModel\", %s}", sizes));
+}
+
+TEST(plan_counts_the_published_models_from_their_configs) {
+    write_config("\"num_attention_heads\": 40");
+    Outcome large = RUN("plan", "model=m", "json=true", "training_type=full", "memory_limit=80GiB");
+    assert_true(field(large, "parameters") == 14288491584 && field(large, "trainable_parameters") == 14288491584);
+    assert_false(field(large, "fits"));
+
+    write_config("\"num_attention_heads\": 12, \"ffn_dim\": 8960, \"num_layers\": 30");
+#define SMALL "plan", "model=m", "json=true", "num_frames=17", "height=256", "width=256", "memory_limit=16GiB"
+    Outcome lora = RUN(SMALL), narrow = RUN(SMALL, "weights_dtype=bfloat16"), full = RUN(SMALL, "training_type=full");
+    assert_true(field(lora, "parameters") == 1418996800 &&
+                field(lora, "trainable_parameters") == 30 * 8 * 2 * 32 * 1536);
+    assert_true(field(lora, "fits") && field(lora, "peak_bytes") - field(narrow, "peak_bytes") > 2.8e9);
+    /* PyTorch counts 3.778e12 for the forward pass, and a full step is three of those but for the first layers. */
+    assert_in_range(field(full, "flops_per_step") / 1e9, 3 * 3778 - 12, 3 * 3778 + 2);
+    assert_non_null(strstr(RUN_OK("plan", "model=m", "memory_limit=16GiB").out, "does not fit in 16"));
+}
+
+TEST(bench_does_the_work_that_plan_counts) {
+    write_config("\"num_attention_heads\": 2, \"attention_head_dim\": 12, \"ffn_dim\": 40, \"num_layers\": 2");
+#define TINY                                                                                                           \
+    "model=m", "json=true", "num_frames=5", "height=32", "width=48", "caption_tokens=9", "gradient_accumulation_steps=2"
+    Outcome bench = RUN("bench", TINY, "max_train_steps=2");
+    assert_true(field(bench, "flops_per_step") == field(RUN("plan", TINY), "flops_per_step"));
+    assert_true(field(bench, "step_seconds") > 0 && field(bench, "peak_rss_bytes") > 1e6);
+    EXITS(RUN("bench", TINY, "max_train_steps=0"), 2, "no step to time");
+}

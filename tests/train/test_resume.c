@@ -1,0 +1,140 @@
+/* However a run is broken off, the same command ends with the same bits. */
+#include "base/fault.h"
+#include "commands/commands.h"
+#include "support/settings.h"
+#include "train/training_rig.h"
+
+#include <unistd.h>
+
+#define LONG_RUN                                                                                                       \
+    "max_train_steps=60", "checkpoint_every=2", "checkpointing_limit=2", "batch_size=2", "ema_decay=0.9",              \
+        "gradient_accumulation_steps=2", "loss_scale=4", "loss_scale_growth_interval=7", "caption_dropout_p=0.3"
+
+static void expect_kills_to_change_nothing(const char *type, const char *result) {
+    make_clips();
+    EXITS(TRAIN(LONG_RUN, type, "run_name=whole", "metrics_file=whole.jsonl", "threads=1"), 0, "");
+    for (int step = 1; step < 45; step += 6) {
+        Program program = program_start(TRAINING(LONG_RUN, type));
+        program_await_text(program, "step: ");
+        usleep((useconds_t)random_below(random_key(3), step, 4000));
+        program_kill(program, SIGKILL);
+    }
+    EXITS(TRAIN(LONG_RUN, type), 0, "");
+    expect_same_file(test_format("out/run/final/%s", result), test_format("out/whole/final/%s", result));
+    expect_same_file("out/run/checkpoints/60/optimizer.safetensors", "out/whole/checkpoints/60/optimizer.safetensors");
+    for (int step = 0; step < 60; step++) {
+        assert_true(logged(step, "learning/loss") == metric("whole.jsonl", step, "learning/loss"));
+        assert_true(logged(step, "learning/loss_scale") == metric("whole.jsonl", step, "learning/loss_scale"));
+    }
+    assert_true(exists("out/whole/checkpoints/58") && !exists("out/whole/checkpoints/56"));
+}
+
+TEST(kills_do_not_change_a_lora) { expect_kills_to_change_nothing("lora_alpha=5", LORA_FILE); }
+TEST(kills_do_not_change_a_full_model) { expect_kills_to_change_nothing("training_type=full", FULL_FILE); }
+
+TEST(a_signal_saves_a_checkpoint_and_a_second_run_is_kept_out_meanwhile) {
+    make_clips();
+    Program program = program_start(TRAINING("max_train_steps=10000000", "checkpoint_every=-1"));
+    program_await_text(program, "step: 3/");
+    EXITS(TRAIN("max_train_steps=10000000"), 2, "another reel is working in out/run");
+    EXITS(program_kill(program, SIGTERM), 128 + SIGTERM, "the same command goes on from there");
+    EXITS(TRAIN("max_train_steps=2"), 2, "has already taken");
+}
+
+static bool train_here(const Config *config) { return command_train(config, NULL, &test_error); }
+
+/* Stands for a kill, or a full disk, at each file operation in turn. */
+TEST(no_failed_file_operation_loses_or_changes_the_run) {
+    make_clips();
+    EXITS(TRAIN("run_name=whole", "max_train_steps=2", "metrics_file="), 0, "");
+    Config *config = settings_new(&TRAINING("max_train_steps=2", "checkpoint_every=1", "checkpointing_limit=1")[1]);
+    settings_apply(config,
+                   WORDS(test_format("data=%s", test_path("clips")), test_format("output_dir=%s", test_path("out")),
+                         test_format("metrics_file=%s", test_path("metrics.jsonl"))));
+    int64_t nth = 1;
+    for (bool struck = true; struck; nth++) {
+        OK(path_remove(test_path("out/run"), &test_error));
+        fault_arm(FAULT_IO, nth);
+        bool ok = train_here(config);
+        struck = !fault_is_armed(FAULT_IO);
+        fault_arm(FAULT_IO, 0);
+        OK(ok || (struck && train_here(config)));
+        expect_same_file("out/run/final/" LORA_FILE, "out/whole/final/" LORA_FILE);
+    }
+    assert_true(nth > 20);
+    config_free(config);
+}
+
+TEST(a_failed_allocation_is_an_error_and_the_run_goes_on_afterwards) {
+    EXITS(TRAIN("run_name=whole", "max_train_steps=2", "synthetic_data=true", "metrics_file="), 0, "");
+    Config *config = settings_new(&TRAINING("max_train_steps=2", "synthetic_data=true", "metrics_file=")[1]);
+    settings_apply(config, WORDS(test_format("output_dir=%s", test_path("out"))));
+    int64_t nth = 1;
+    for (bool struck = true; struck; nth += 37) {
+        OK(path_remove(test_path("out/run"), &test_error));
+        fault_arm(FAULT_ALLOCATION, nth);
+        bool ok = train_here(config);
+        struck = !fault_is_armed(FAULT_ALLOCATION);
+        fault_arm(FAULT_ALLOCATION, 0);
+        if (!ok) REFUSED(ok, REEL_FAILED, "memory");
+        OK(ok || train_here(config));
+        expect_same_file("out/run/final/" LORA_FILE, "out/whole/final/" LORA_FILE);
+    }
+    config_free(config);
+}
+
+TEST(a_finished_run_can_be_repeated_extended_and_taken_back) {
+    make_clips();
+#define STEADY "warmup_steps_fraction=0", "checkpoint_every=3"
+    EXITS(TRAIN(STEADY, "run_name=whole", "max_train_steps=9", "metrics_file="), 0, "");
+    EXITS(TRAIN(STEADY), 0, "");
+    EXITS(TRAIN(STEADY), 0, "resuming from out/run/checkpoints/6");
+    EXITS(TRAIN(STEADY, "max_train_steps=9"), 0, "max_train_steps=9, which was 6");
+    expect_same_file("out/run/final/" LORA_FILE, "out/whole/final/" LORA_FILE);
+    EXITS(TRAIN(STEADY, "resume_from_checkpoint=3"), 0, "9.set-aside-1");
+    expect_same_file("out/run/final/" LORA_FILE, "out/whole/checkpoints/6/" LORA_FILE);
+    assert_true(exists("out/run/checkpoints/9.set-aside-1/state.json") && isnan(logged(6, "step")));
+}
+
+TEST(a_checkpoint_by_the_clock_is_replaced_by_the_next) {
+    Program program =
+        program_start(TRAINING("synthetic_data=true", "checkpoint_minutes=1e-9", "max_train_steps=100000"));
+    program_await_text(program, "step: 3/");
+    program_kill(program, SIGKILL);
+    EXITS(TRAIN("synthetic_data=true", "max_train_steps=1"), 2, "has already taken");
+    EXITS(TRAIN("synthetic_data=true", "checkpoint_minutes=1e-9", "checkpoint_every=4", "run_name=b", "metrics_file="),
+          0, "");
+    Strings names = {0};
+    OK(folder_list(test_path("out/b/checkpoints"), &names, &test_error));
+    assert_true(names.count == 2 && text_equal(names.items[0], "4") && text_equal(names.items[1], "6"));
+    strings_free(&names);
+}
+
+TEST(another_kind_of_run_or_a_damaged_checkpoint_is_refused) {
+    make_clips();
+    EXITS(TRAIN("checkpoint_every=3"), 0, "");
+    EXITS(TRAIN("lora_rank=4"), 2, "was trained with lora_rank=3");
+    EXITS(TRAIN("training_type=full"), 2, "another run_name");
+    Mapping moments = contents_of(test_path("out/run/checkpoints/6/optimizer.safetensors"));
+    ((uint8_t *)moments.bytes)[moments.size / 4 * 3] ^= 1;
+    test_file("out/run/checkpoints/6/optimizer.safetensors", moments.bytes, moments.size);
+    EXITS(TRAIN("seed=0"), 2, "checksum");
+    test_file("out/run/checkpoints/6/optimizer.safetensors", moments.bytes, moments.size / 2);
+    EXITS(TRAIN("seed=0"), 2, "resume_from_checkpoint=STEP");
+    file_with("out/run/checkpoints/6/state.json", "{\"version\": 2, \"reel\": \"7.0\"}");
+    EXITS(TRAIN("seed=0"), 2, "reel 7.0 or later");
+    OK(path_remove(test_path("out/run/checkpoints"), &test_error));
+    EXITS(TRAIN("seed=0"), 2, "holds a finished run");
+}
+
+/* The fixture is step 3 of this very run, and the run's result, as the release that began version 1 wrote them. */
+TEST(a_checkpoint_of_version_1_goes_on_to_the_same_result) {
+    static const char *const files[] = {"state.json", LORA_FILE, "optimizer.safetensors", "average.safetensors"};
+    for (int i = 0; i < COUNT(files); i++) {
+        Mapping file = contents_of(test_format(FIXTURES "/train/checkpoint-v1/3/%s", files[i]));
+        test_file(test_format("out/run/checkpoints/3/%s", files[i]), file.bytes, file.size);
+    }
+    EXITS(TRAIN("synthetic_data=true", "lora_targets=blocks.1.attn1.to_v", "ema_decay=0.6", "loss_scale=8"), 0,
+          "resuming");
+    expect_tensors(test_path("out/run/final/" LORA_FILE), FIXTURES "/train/checkpoint-v1/result.safetensors", 1e-4);
+}
