@@ -18,7 +18,7 @@ typedef struct Export {
 } Export;
 
 typedef struct Family {
-    const char *name;
+    const char *name;           /* short and lower-case: checkpoints, caches and the names of samples hold it */
     bool has_no_files;          /* model=NAME selects it, and its components' folders are NULL */
     const char *denoiser_class; /* `_class_name` in transformer/config.json */
     /* For a model that lacks that file: `_class_name` in vae/config.json and `model_type` in text_encoder's. */

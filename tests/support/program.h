@@ -18,8 +18,6 @@ typedef struct Program {
     const char *out_path, *err_path;
 } Program;
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* `words` follow the program's name and end with NULL. It runs in the test's own folder, and dies with the test
  * program. */
 Program program_start(const char *const *words);

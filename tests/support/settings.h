@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "support/program.h"
+#include "support/test.h"
 
 #include <string.h>
 

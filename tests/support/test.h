@@ -19,6 +19,9 @@
     static void name(__attribute__((unused)) void **state)
 void test_register(const char *name, void (*run)(void **state));
 
+/* A list of texts that ends with NULL. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Cleared before each test; pass it wherever an Error is asked for. */
 extern Error test_error;
 

@@ -1,10 +1,12 @@
 /* Whole steps on one stored batch, against torch.optim. */
-#include "commands/wan_fixture.h"
 #include "support/settings.h"
 #include "train/learner.h"
 #include "train/loss.h"
 
 #include <math.h>
+
+#define WAN FIXTURES "/wan"
+#define EXPECTED(name) WAN "/expected/" name ".safetensors"
 
 typedef struct Rig {
     Config *config;

@@ -127,7 +127,7 @@ static bool wan_draw(const Model *model, const DrawOptions *options, const Rando
 }
 
 const Family wan_family = {
-    .name = "Wan 2.1",
+    .name = "wan",
     .denoiser_class = "WanTransformer3DModel",
     .codec_class = "AutoencoderKLWan",
     .text_encoder_type = "umt5",
