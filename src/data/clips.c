@@ -11,6 +11,7 @@ typedef struct Clip {
     ClipInfo info;
     int64_t available; /* frames at the requested rate, before the cut to a valid length */
     bool cached;
+    bool whole; /* its entry holds all the pixels that were read, for the loader to cut from */
 } Clip;
 
 static bool digest_source(ClipEncoder *encoder, const char *path, Digest *content, Error *err) {
@@ -55,7 +56,9 @@ static bool look_up(const ClipEncoder *encoder, Clip *clip, Error *err) {
         clip->info = (ClipInfo){(ClipKind)kind, entry_fact(entry, "fps"), llround(entry_fact(entry, "source_frames")),
                                 entry_fact(entry, "source_fps"), entry_fact(entry, "damaged") != 0};
         ClipSize size = {model_valid_frames(model, clip->available), clip->request.height, clip->request.width};
-        clip->cached = size.frames && latents_fit(&entry->tensors, model, size, err);
+        Shape pixels = SHAPE(1, clip->request.channels, clip->available, size.height, size.width);
+        clip->cached = clip->whole ? bundle_require(&entry->tensors, "latents", DTYPE_F32, pixels, err) != NULL
+                                   : size.frames && latents_fit(&entry->tensors, model, size, err);
     }
     tensor_file_free(entry);
     return true;
@@ -69,7 +72,9 @@ static ShortText length_text(const Clip *clip) {
 }
 
 static bool choose_length(const Job *job, Clip *clip, Error *err) {
-    int64_t frames = model_valid_frames(job->model, clip->available), least = job->config->min_frames;
+    int64_t frames = model_valid_frames(job->model, MIN(clip->available, clip->sample.size.frames));
+    int64_t least = job->config->min_frames ? job->config->min_frames : clip->sample.size.frames;
+    clip->sample.span = clip->whole ? clip->available : frames;
     clip->sample.size.frames = frames;
     if (frames >= (clip->info.kind == CLIP_IMAGE ? 1 : least)) return true;
     while (model_valid_frames(job->model, least) < least) least++;
@@ -84,6 +89,8 @@ static bool find_or_read(ClipEncoder *encoder, Clip *clip, Error *err) {
     Sample *sample = &clip->sample;
     if (!digest_source(encoder, sample->path, &sample->content, err)) return false;
     sample->key = key_of(sample->content, &clip->request);
+    if (clip->whole)
+        sample->key = digest_with(sample->key, short_text("%" PRId64 " channels", clip->request.channels).s);
     if (!look_up(encoder, clip, err)) return false;
     if (!clip->cached) {
         if (!clip_read(sample->path, &clip->request, &encoder->pixels, &clip->info, observer, err)) return false;
@@ -114,7 +121,7 @@ static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
     Observer quiet =
         observer ? (Observer){observer->user, observer->message, NULL, observer->should_stop} : (Observer){0};
     encoder->codec->observer = &quiet;
-    clip_shorten(&encoder->pixels, clip->sample.size.frames);
+    clip_shorten(&encoder->pixels, clip->sample.span);
     const ClipInfo *info = &clip->info;
     Fact facts[] = {{"kind", info->kind},
                     {"frames", (double)clip->available},
@@ -123,21 +130,36 @@ static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
                     {"source_fps", info->source_fps},
                     {"damaged", info->damaged}};
     Bundle entry = {0}, *encoded = &encoder->encoded;
-    bool ok = encoder->codec->encode(encoder->codec, bundle_find(&encoder->pixels, "video"), encoded, err) &&
-              latents_fit(encoded, model, clip->sample.size, err) && keep_finite(&entry, encoded, "latents", err) &&
-              keep_finite(&entry, encoded, "latents_deviation", err) &&
+    const Array *video = bundle_find(&encoder->pixels, "video");
+    bool ok = (clip->whole ? bundle_borrow(&entry, "latents", *video, err)
+                           : encoder->codec->encode(encoder->codec, video, encoded, err) &&
+                                 latents_fit(encoded, model, clip->sample.size, err) &&
+                                 keep_finite(&entry, encoded, "latents", err) &&
+                                 keep_finite(&entry, encoded, "latents_deviation", err)) &&
               shelf_write(&encoder->cache->clips, clip->sample.key, &entry, facts, COUNT(facts), err);
     encoder->codec->observer = NULL;
     bundle_free(&entry);
     return ok || fail_within(err, "encoding %s", clip->sample.path);
 }
 
-static bool add_clip(ClipEncoder *encoder, Clip *clip, Dataset *dataset, Tally *shorter, Error *err) {
+static bool add_clip(ClipEncoder *encoder, Clip *clip, const char *condition_path, Dataset *dataset, Tally *shorter,
+                     Error *err) {
     DataCounts *counts = encoder->counts;
-    if (!find_or_read(encoder, clip, err)) return skip_unusable(&counts->skipped, encoder->job->observer, err);
-    if (!clip->cached && !encode(encoder, clip, err)) return false;
-    ++*(clip->cached ? &counts->clips_cached : &counts->clips_encoded);
-    if (clip->sample.kind != CLIP_IMAGE && clip->sample.size.frames < clip->request.frames)
+    int64_t wanted = clip->sample.size.frames;
+    Clip condition = *clip, *both[] = {clip, &condition};
+    condition.sample.path = condition_path;
+    condition.request.channels = encoder->job->model->traits.condition_channels;
+    for (int i = 0; i < (condition_path ? 2 : 1); i++) {
+        if (!find_or_read(encoder, both[i], err)) return skip_unusable(&counts->skipped, encoder->job->observer, err);
+        if (!both[i]->cached && !encode(encoder, both[i], err)) return false;
+        ++*(both[i]->cached ? &counts->clips_cached : &counts->clips_encoded);
+    }
+    if (condition_path) {
+        clip->sample.condition_key = condition.sample.key;
+        clip->sample.span = MIN(clip->sample.span, condition.sample.span);
+        clip->sample.size.frames = MIN(clip->sample.size.frames, condition.sample.size.frames);
+    }
+    if (clip->sample.kind != CLIP_IMAGE && clip->sample.size.frames < wanted)
         tally_add(shorter, short_text("%s (%s)", path_name(clip->sample.path), length_text(clip).s).s);
     return dataset_add(dataset, clip->sample, err);
 }
@@ -145,11 +167,16 @@ static bool add_clip(ClipEncoder *encoder, Clip *clip, Dataset *dataset, Tally *
 bool clips_encode(ClipEncoder *encoder, const Listing *listing, ClipSize size, Dataset *dataset, Error *err) {
     const Job *job = encoder->job;
     ClipRequest request = {size.frames, size.height, size.width, job->model->traits.pixel_channels, job_fps(job)};
+    bool random = text_equal(job->config->frame_extraction, "random");
+    if ((random || job->config->hflip) && !job->model->options.pixels)
+        return fail(err, REEL_BAD_INPUT, "frame_extraction=random and hflip need a model that works on pixels");
+    if (random) request.frames = INT32_MAX;
     Tally shorter = {0};
     for (int64_t i = 0; i < listing->sources.count; i++) {
         const Source *source = &listing->sources.items[i];
-        Clip clip = {{source->path, source->caption, .size = size}, request};
-        if (!may_go_on(job->observer, err) || !add_clip(encoder, &clip, dataset, &shorter, err)) return false;
+        Clip clip = {{source->path, source->caption, .size = size}, request, .whole = random || source->condition};
+        if (!may_go_on(job->observer, err) || !add_clip(encoder, &clip, source->condition, dataset, &shorter, err))
+            return false;
         tell_progress(job->observer, "Encoding clips", i + 1, listing->sources.count, path_name(source->path));
     }
     tally_warn(&shorter, job->observer, "clips under num_frames are cut to the longest valid length that they have");

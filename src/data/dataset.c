@@ -69,6 +69,7 @@ uint64_t dataset_fingerprint(const Dataset *dataset) {
     for (int64_t i = 0; i < dataset->samples.count; i++) {
         const Sample *sample = &dataset->samples.items[i];
         digest = digest_with(digest, sample->key.hex);
+        if (*sample->condition_key.hex) digest = digest_with(digest, sample->condition_key.hex);
         if (dataset->captions) digest = digest_with(digest, dataset->captions->list.items[sample->text].key.hex);
     }
     return digest_number(digest);

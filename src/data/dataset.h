@@ -54,7 +54,8 @@ void dataset_pick(const Dataset *dataset, RandomKey key, int64_t step, int64_t b
 
 /* Puts `latents` [B, C, F, H, W], `fps` [B] and, if the model takes text, `encoder_hidden_states` [B, L, D] and
  * `encoder_attention_mask` [B, L] int64 in `batch`, for B = `count` samples of one bucket. Sample i draws from named
- * streams below keys[i] alone, so the same keys may go on to the family's `draw`. Held-out captions are never dropped.
- */
+ * streams below keys[i] alone, so the same keys may go on to the family's `draw`. A model with a condition also
+ * gets `condition_latents`, at the same offset and mirrored alike. Held-out clips start at their first frame and are
+ * never mirrored, and their captions are never dropped. */
 bool dataset_load(const Dataset *dataset, const int64_t *samples, const RandomKey *keys, int64_t count, Bundle *batch,
                   Error *err);

@@ -15,6 +15,7 @@ typedef struct Walk {
     Listing *listing;
     const ListingOptions *options;
     Tally unknown;
+    size_t root_length;
 } Walk;
 
 typedef struct Folder {
@@ -88,8 +89,12 @@ static const char *read_caption(Walk *walk, const char *path, Error *err) {
 static bool add_source(Walk *walk, Folder *folder, const char *name, const char *path, Error *err) {
     Listing *listing = walk->listing;
     Source source = {pool_format(&listing->pool, err, "%s", path)};
-    const char *caption = NULL;
-    if (!source.path || (walk->options->captions && !find_caption(folder, name, &caption, err))) return false;
+    const char *caption = NULL, *below = path + MIN(walk->root_length, strlen(path));
+    below += strspn(below, "/");
+    source.name =
+        path_is_folder(path) ? pool_format(&listing->pool, err, "%s", below) : stem_of(below, &listing->pool, err);
+    if (!source.path || !source.name || (walk->options->captions && !find_caption(folder, name, &caption, err)))
+        return false;
     if (caption) {
         const char *caption_path = path_in(folder, caption, err);
         source.caption = caption_path ? read_caption(walk, caption_path, err) : NULL;
@@ -142,7 +147,7 @@ static bool add_subfolder(Walk *walk, Folder *parent, const char *name, const ch
                                           : fail(err, REEL_BAD_INPUT, "%s is over %d folders deep", path, DEPTH_LIMIT);
     if (!ok)
         ok = skip_unusable(&walk->listing->skipped, walk->options->observer, err);
-    else if (is_frame_folder(&folder, name_index_find(&parent->captions, name) >= 0))
+    else if (is_frame_folder(&folder, !walk->options->captions || name_index_find(&parent->captions, name) >= 0))
         ok = add_source(walk, parent, name, path, err);
     else
         ok = add_entries(walk, &folder, err);
@@ -176,15 +181,16 @@ static bool add_path(Walk *walk, const char *path, Error *err) {
     }
     char *place = whole ? text_copy(path, err) : path_parent(path, err);
     Folder folder = {place};
-    bool ok = place && folder_open(&folder, err) &&
-              (whole ? add_entries(walk, &folder, err) : add_source(walk, &folder, path_name(path), path, err));
+    bool ok = place && folder_open(&folder, err);
+    whole = whole && (walk->options->captions || !is_frame_folder(&folder, true));
+    ok = ok && (whole ? add_entries(walk, &folder, err) : add_source(walk, &folder, path_name(path), path, err));
     folder_close(&folder);
     memory_free(place);
     return ok;
 }
 
 bool listing_read(Listing *listing, const char *path, const ListingOptions *options, Error *err) {
-    Walk walk = {listing, options};
+    Walk walk = {listing, options, .root_length = strlen(path)};
     if (!add_path(&walk, path, err)) return false;
     tally_warn(&walk.unknown, options->observer, "files that are not videos, images or .txt captions are left out");
     return true;

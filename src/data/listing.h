@@ -5,8 +5,10 @@
 #include "base/text.h"
 
 typedef struct Source {
-    const char *path;    /* anything that clip_read takes */
-    const char *caption; /* NULL if it has none, or none was asked for */
+    const char *path;      /* anything that clip_read takes */
+    const char *caption;   /* NULL if it has none, or none was asked for */
+    const char *name;      /* its path below the folder that was listed, without a file's extension; "" for the whole */
+    const char *condition; /* the path of its condition clip, or NULL */
 } Source;
 
 /* It starts as {0}. */
@@ -17,9 +19,9 @@ typedef struct Listing {
 } Listing;
 
 typedef struct ListingOptions {
-    const char *key; /* that gave the path, for messages */
-    bool captions;
-    const char *others[3]; /* folders that are not data even if they lie inside it, or NULL */
+    const char *key;       /* that gave the path, for messages */
+    bool captions;         /* without them, any folder of images is a clip's frames */
+    const char *others[4]; /* folders that are not data even if they lie inside it, or NULL */
     const Observer *observer;
 } ListingOptions;
 

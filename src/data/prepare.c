@@ -2,12 +2,14 @@
 #include "data/captions.h"
 #include "data/clips.h"
 #include "data/held_out.h"
+#include "data/pairs.h"
 #include "data/tally.h"
 
 /* The training data or the held-out data, as the user named it. */
 typedef struct Part {
     const char *key, *path;
     Dataset **dataset;
+    const char *condition_key, *condition_path;
     Listing listing;
 } Part;
 
@@ -45,15 +47,27 @@ static bool refuse_empty(const Part *part, int64_t skipped, Error *err) {
     return advise(err, "put files such as a.mp4 there, each with its caption in a.txt");
 }
 
+static bool pair_up(Part *part, ListingOptions options, Error *err) {
+    if (text_is_empty(part->condition_path)) {
+        fail(err, REEL_BAD_INPUT, "this model needs a condition clip for each clip, and condition_data is not set");
+        return advise(err, "set it to a folder with the same names as %s=%s", part->key, part->path);
+    }
+    options.key = part->condition_key;
+    options.captions = false;
+    return pairs_match(&part->listing, part->condition_path, &options, err);
+}
+
 static bool list_parts(Preparation *work, Error *err) {
     const Job *job = work->job;
     for (int i = 0; i < work->part_count; i++) {
         Part *part = &work->parts[i];
-        ListingOptions options = {part->key,
-                                  job->model->traits.text_width > 0,
-                                  {job->config->output_dir, work->cache_root, work->parts[1 - i].path},
-                                  job->observer};
+        ListingOptions options = {
+            part->key,
+            job->model->traits.text_width > 0,
+            {job->config->output_dir, work->cache_root, work->parts[1 - i].path, part->condition_path},
+            job->observer};
         if (!listing_read(&part->listing, part->path, &options, err)) return false;
+        if (job->model->traits.condition_channels && !pair_up(part, options, err)) return false;
         work->data->counts.skipped += part->listing.skipped;
         if (!part->listing.sources.count) return refuse_empty(part, part->listing.skipped, err);
     }
@@ -79,6 +93,7 @@ static bool encode_clips(Preparation *work, Error *err) {
 
 static bool arrange(Data *data, const Job *job, Error *err) {
     double fraction = job->config->eval_fraction;
+    data->training->varies = true;
     if (data->held_out && !held_out_check(data->training, data->held_out, err)) return false;
     if (fraction > 0) {
         data->held_out = dataset_new(job, data->cache, err);
@@ -136,8 +151,11 @@ bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error 
     const Config *config = job->config;
     *data = (Data){0};
     Preparation work = {data, job, .part_count = text_is_empty(config->eval_data_dir) ? 1 : 2};
-    work.parts[0] = (Part){"data", config->data, &data->training};
-    work.parts[1] = (Part){"eval_data_dir", config->eval_data_dir, &data->held_out};
+    work.parts[0] = (Part){"data", config->data, &data->training, "condition_data", config->condition_data};
+    work.parts[1] = (Part){"eval_data_dir", config->eval_data_dir, &data->held_out, "eval_condition_data",
+                           config->eval_condition_data};
+    if (text_is_empty(config->eval_condition_data))
+        work.parts[1].condition_key = "condition_data", work.parts[1].condition_path = config->condition_data;
     work.cache_root = text_is_empty(config->data_cache_dir) ? path_join(config->output_dir, "cache", err)
                                                             : text_copy(config->data_cache_dir, err);
     bool ok = work.cache_root && job_clip_size(job, &work.size, err) && check_keys(config, work.size, err) &&

@@ -14,6 +14,8 @@ typedef struct Sample {
     double fps;
     int64_t text;  /* its place among the captions */
     int64_t order; /* in the listing */
+    Digest condition_key;
+    int64_t span; /* the frames that its clip is drawn from */
 } Sample;
 
 typedef LIST(Sample) Samples;
@@ -23,6 +25,7 @@ struct Dataset {
     const Cache *cache;
     const struct Captions *captions; /* NULL for a model that takes no text */
     double caption_dropout;
+    bool varies; /* offsets and flips are drawn: it is not held out */
     Samples samples;
     LIST(Bucket) buckets;
     Pool pool; /* the samples' paths and captions */

@@ -93,6 +93,19 @@ static inline void put_clip(const char *name, int number, int64_t frames, const 
     if (caption) put_text(test_format("%s.txt", name), caption);
 }
 
+static inline float ramp_at(int64_t number, int64_t frame, int64_t x) {
+    return (float)(number * 10000 + frame * 10 + x) / 1e5F;
+}
+
+/* Writes NAME.safetensors, whose pixels tell their clip, frame and column. */
+static inline void put_ramp(const char *name, int number, int64_t frames) {
+    Bundle clip = {0};
+    float *pixels = bundle_new(&clip, "video", DTYPE_F32, SHAPE(1, 1, frames, SIDE, SIDE), &test_error);
+    for (int64_t i = 0; i < frames * SIDE * SIDE; i++) pixels[i] = ramp_at(number, i / SIDE / SIDE, i % SIDE);
+    OK(safetensors_write(test_path(test_format("%s.safetensors", name)), &clip, NULL, &test_error));
+    bundle_free(&clip);
+}
+
 static inline void set(Rig *rig, const char *key, const char *value) {
     OK(config_set(rig->config, key, value, &test_error));
 }
@@ -101,7 +114,15 @@ static inline Rig *rig_open(void) {
     static const Family family = {"made-up", .open_text_encoder = open_text_encoder, .open_codec = open_codec};
     Rig *rig = test_memory(sizeof *rig);
     OK(rig->config = config_new(&test_error));
-    rig->model = (Model){&family, .traits = {3, 2, 4, 2, {1, 1, 1}, TEXT_LENGTH, TEXT_WIDTH, 1, {9, SIDE, SIDE}, 16}};
+    rig->model = (Model){&family, .traits = {.pixel_channels = 3,
+                                             .latent_channels = 2,
+                                             .time_stride = 4,
+                                             .space_stride = 2,
+                                             .patch = {1, 1, 1},
+                                             .text_length = TEXT_LENGTH,
+                                             .text_width = TEXT_WIDTH,
+                                             .default_size = {9, SIDE, SIDE},
+                                             .default_fps = 16}};
     rig->model.vae_folder = (char *)test_path("model/vae");
     rig->model.text_encoder_folder = (char *)test_path("model/text_encoder");
     rig->model.tokenizer_folder = (char *)test_path("model/tokenizer");

@@ -105,6 +105,9 @@ static const char *const trainer_defaults[] = {
     "update_ema_every", "10",
     "step_start_ema", "2000",
     "enable_ssim", "false",
+    "frame_extraction", "random",
+    "hflip", "true",
+    "min_frames", "0",
     NULL};
 // clang-format on
 

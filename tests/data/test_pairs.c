@@ -1,0 +1,119 @@
+/* Clips with a condition, for a model that works on pixels and takes no text. */
+#include "rig.h"
+#include "support/footage.h"
+
+#include <math.h>
+
+static Rig *paired_rig(void) {
+    Rig *rig = rig_open();
+    rig->model.options.pixels = true;
+    rig->model.traits = (Traits){.pixel_channels = 3,
+                                 .latent_channels = 3,
+                                 .condition_channels = 1,
+                                 .time_stride = 1,
+                                 .space_stride = 1,
+                                 .patch = {1, 1, 1},
+                                 .default_size = {3, SIDE, SIDE},
+                                 .default_fps = 10};
+    set(rig, "condition_data", test_path("depth"));
+    set(rig, "frame_extraction", "random");
+    set(rig, "hflip", "true");
+    set(rig, "min_frames", "0");
+    return rig;
+}
+
+/* What a row of the batch shows of a ramp. */
+typedef struct Seen {
+    int64_t number, offset;
+    bool mirrored;
+} Seen;
+
+static Seen seen_in(const Bundle *batch, const char *name, int64_t channels, int64_t row) {
+    const Array *clips = bundle_require(batch, name, DTYPE_F32, SHAPE(-1, channels, 3, SIDE, SIDE), &test_error);
+    OK(clips);
+    int64_t size = channels * 3 * SIDE * SIDE;
+    const float *clip = (const float *)clips->data + row * size;
+    int64_t first = llround(MIN(clip[0], clip[SIDE - 1]) * 1e5);
+    Seen seen = {first / 10000, first % 10000 / 10, clip[0] > clip[1]};
+    for (int64_t i = 0; i < size; i++)
+        assert_true(clip[i] == ramp_at(seen.number, seen.offset + i / SIDE / SIDE % 3,
+                                       seen.mirrored ? SIDE - 1 - i % SIDE : i % SIDE));
+    return seen;
+}
+
+TEST(a_pair_shares_an_offset_and_a_flip_and_reaches_every_one) {
+    Rig *rig = paired_rig();
+    put_ramp("clips/sub/a", 1, 80);
+    put_ramp("depth/sub/a", 2, 70);
+    PREPARE(rig);
+    bool reached[68][2] = {0};
+    Bundle batch = {0};
+    for (int step = 0; step < 800; step++) {
+        RandomKey keys[] = {random_key(step), random_key(step + 1000)};
+        OK(dataset_load(rig->data.training, (int64_t[2]){0}, keys, 2, &batch, &test_error));
+        for (int row = 0; row < 2; row++) {
+            Seen clip = seen_in(&batch, "latents", 3, row), depth = seen_in(&batch, "condition_latents", 1, row);
+            assert_true(clip.number == 1 && depth.number == 2);
+            assert_true(clip.offset == depth.offset && clip.mirrored == depth.mirrored && clip.offset < 68);
+            reached[clip.offset][clip.mirrored] = true;
+        }
+    }
+    assert_null(memchr(reached, false, sizeof reached));
+    bundle_free(&batch);
+    rig_close(rig);
+}
+
+TEST(held_out_pairs_are_the_same_whatever_the_key) {
+    Rig *rig = paired_rig();
+    for (int i = 0; i < 2; i++) {
+        put_ramp(test_format("clips/%d", i), i, 9);
+        put_ramp(test_format("depth/%d", i), i + 2, 9);
+    }
+    set(rig, "eval_fraction", "0.5");
+    PREPARE(rig);
+    Bundle batch = {0};
+    for (int step = 0; step < 20; step++) {
+        OK(dataset_load(rig->data.held_out, &(int64_t){0}, (RandomKey[]){random_key(step)}, 1, &batch, &test_error));
+        Seen clip = seen_in(&batch, "latents", 3, 0), depth = seen_in(&batch, "condition_latents", 1, 0);
+        assert_true(depth.number == clip.number + 2 && !clip.offset && !clip.mirrored && !depth.offset);
+    }
+    bundle_free(&batch);
+    rig_close(rig);
+}
+
+TEST(orphans_and_short_videos_are_named) {
+    Rig *rig = paired_rig();
+    static const char *const whole[] = {"clips/alone", "clips/exact", "depth/exact", "clips/short", "depth/spare"};
+    for (int i = 0; i < COUNT(whole); i++) put_ramp(whole[i], i, 3);
+    put_ramp("depth/short", 9, 2);
+    PREPARE(rig);
+    assert_true(dataset_count(rig->data.training) == 1 && rig->data.counts.skipped == 2);
+    HEARD(rig->listener, test_format("in condition_data (1): %s\n", test_path("clips/alone.safetensors")));
+    HEARD(rig->listener, test_format("belong to no clip (1): %s\n", test_path("depth/spare.safetensors")));
+    HEARD(rig->listener, "depth/short.safetensors is too short: it has 2 frames, and 3 are needed");
+    put_text("depth/exact.mp4", "");
+    NOT_PREPARED(rig, "holds both");
+    set(rig, "condition_data", "");
+    NOT_PREPARED(rig, "condition_data is not set");
+    rig_close(rig);
+}
+
+#ifdef REEL_WITH_MEDIA
+TEST(a_video_pairs_with_a_folder_of_sixteen_bit_frames) {
+    Rig *rig = paired_rig();
+    footage_file("clips/street.1.mkv", (Footage){"color=white:8x8:r=10,trim=end_frame=4,format=bgr0"});
+    for (int i = 0; i < 4; i++)
+        footage_file(test_format("depth/street.1/aachen_%d_depth.png", i),
+                     (Footage){"color=black:8x8,trim=end_frame=1,format=gray16le,geq=lum=1000,format=gray16be", "png"});
+    for (int whole = 0; whole < 2; whole++) {
+        PREPARE(rig);
+        Bundle batch = {0};
+        OK(dataset_load(rig->data.training, &(int64_t){0}, &(RandomKey){0}, 1, &batch, &test_error));
+        assert_float_equal(*(const float *)bundle_find(&batch, "condition_latents")->data, 2000.0 / 65535 - 1, 1e-6);
+        bundle_free(&batch);
+        set(rig, "data", test_path("clips/street.1.mkv"));
+        set(rig, "condition_data", test_path("depth/street.1"));
+    }
+    rig_close(rig);
+}
+#endif
