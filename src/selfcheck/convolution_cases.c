@@ -45,13 +45,17 @@ static Tensor in_float16(Graph *graph, const int64_t *size) {
 }
 
 /* Everything is used twice, so every gradient has an addend too. */
-static Tensor residual(Graph *graph, const int64_t *size) {
+static Tensor twice(Graph *graph, const int64_t *size, Tensor (*apply)(Tensor, Tensor, Convolution), Shape kernel) {
     Tensor x = clip(graph, size);
-    Tensor weight = variable(graph, kernel_shape(size, size[OUT], size[IN]));
+    Tensor weight = variable(graph, kernel);
     Convolution options = window(size);
     options.bias = variable(graph, SHAPE(size[OUT]));
-    options.addend = convolution(x, weight, options);
-    return convolution(x, weight, options);
+    options.addend = apply(x, weight, options);
+    return apply(x, weight, options);
+}
+
+static Tensor residual(Graph *graph, const int64_t *size) {
+    return twice(graph, size, convolution, kernel_shape(size, size[OUT], size[IN]));
 }
 
 static Tensor added_to_its_input(Graph *graph, const int64_t *size) {
@@ -61,12 +65,7 @@ static Tensor added_to_its_input(Graph *graph, const int64_t *size) {
 }
 
 static Tensor transposed(Graph *graph, const int64_t *size) {
-    Tensor x = clip(graph, size);
-    Tensor weight = variable(graph, kernel_shape(size, size[IN], size[OUT]));
-    Convolution options = window(size);
-    options.bias = variable(graph, SHAPE(size[OUT]));
-    options.addend = transposed_convolution(x, weight, options);
-    return transposed_convolution(x, weight, options);
+    return twice(graph, size, transposed_convolution, kernel_shape(size, size[IN], size[OUT]));
 }
 
 static Tensor with_edges(Graph *graph, const int64_t *size) {

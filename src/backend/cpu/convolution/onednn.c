@@ -218,12 +218,13 @@ static dnnl_status_t run_stage(const Cpu *cpu, const Stage *s, DType dtype, cons
 #pragma omp parallel num_threads(cpu->threads) reduction(max : status)
     {
         omp_set_num_threads(1); /* until this region ends */
-        status = dnnl_success;
+        dnnl_status_t own = dnnl_success;
 #pragma omp single
-        status = reorder_weight(s, at->scratch);
+        own = reorder_weight(s, at->scratch);
 #pragma omp for schedule(dynamic)
         for (int64_t band = 0; band < s->bands; band += s->bands_in_job)
-            if (!status) status = run_job(s, at, band);
+            if (!own) own = run_job(s, at, band);
+        status = (int)own;
     }
     return status;
 }
