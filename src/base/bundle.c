@@ -43,6 +43,12 @@ bool bundle_borrow(Bundle *bundle, const char *name, Array array, Error *err) {
     return entry != NULL;
 }
 
+bool bundle_borrow_all(Bundle *bundle, const Bundle *from, Error *err) {
+    for (int64_t i = 0; i < from->entries.count; i++)
+        if (!bundle_borrow(bundle, from->entries.items[i]->name, from->entries.items[i]->array, err)) return false;
+    return true;
+}
+
 const Array *bundle_find(const Bundle *bundle, const char *name) {
     int64_t position = name_index_find(&bundle->index, name);
     return position < 0 ? NULL : &bundle->entries.items[position]->array;

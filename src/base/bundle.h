@@ -33,6 +33,8 @@ void *bundle_new(Bundle *bundle, const char *name, DType dtype, Shape shape, Err
 bool bundle_copy(Bundle *bundle, const char *name, const Array *array, DType dtype, Error *err);
 /* Refers to data that the caller keeps alive. NULL data describes a shape alone. */
 bool bundle_borrow(Bundle *bundle, const char *name, Array array, Error *err);
+/* The same for each array of `from`. */
+bool bundle_borrow_all(Bundle *bundle, const Bundle *from, Error *err);
 
 /* Returns NULL when absent. */
 const Array *bundle_find(const Bundle *bundle, const char *name);

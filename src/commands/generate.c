@@ -4,14 +4,16 @@
  * reported before any work. Weights load when a component first runs, and each is freed before the next does. */
 #include "commands/commands.h"
 #include "commands/output.h"
-
-#include <string.h>
+#include "config/conditions.h"
 
 typedef struct Generation {
     Job job;
+    SampleRequest request;
+    Conditions conditions;
     Sampling sampling;
+    TextEncoder *text_encoder;
     Codec *codec;
-    Bundle start, positive, negative, out;
+    Bundle start, out;
 } Generation;
 
 static bool read_noise(Generation *g, Error *err) {
@@ -20,7 +22,8 @@ static bool read_noise(Generation *g, Error *err) {
     const Array *noise = input_read_clips(config->noise, "noise", g->job.model->traits.latent_channels, &g->start, err);
     if (!noise) return false;
     g->sampling.noise = noise;
-    g->sampling.options.clips = noise->shape.dim[0];
+    g->request.options.clips = noise->shape.dim[0];
+    g->request.options.size = model_clip_size(g->job.model, noise->shape);
     return output_check_clips(config, noise->shape.dim[0], err);
 }
 
@@ -60,41 +63,30 @@ static bool check_denoiser(const Generation *g, Error *err) {
 
 static bool open_components(Generation *g, Error *err) {
     Job *job = &g->job;
-    g->sampling = (Sampling){job->model, .positive = &g->positive, .negative = &g->negative, .observer = job->observer};
-    return output_check(job->config, true, err) && job_sample_options(job, &g->sampling.options, err) &&
-           read_noise(g, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) && check_denoiser(g, err) &&
-           (g->codec = model_open_codec(job->model, err));
+    g->sampling = (Sampling){job->model, .observer = job->observer};
+    if (!output_check(job->config, true, err) || !sample_request_read(job, &g->request, err) || !read_noise(g, err))
+        return false;
+    g->sampling.options = g->request.options;
+    return sample_request_check(job, &g->request, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) &&
+           check_denoiser(g, err) && (g->codec = model_open_codec(job->model, err));
 }
 
-/* Gives each clip a copy of the one text. */
-static bool encode_text(Generation *g, TextEncoder *encoder, const char *key, const char *text, Bundle *out,
-                        Error *err) {
-    Bundle one = {0};
-    int64_t clips = g->sampling.options.clips;
-    bool ok = job_encode_text(&g->job, encoder, key, text, &one, err);
-    for (int64_t i = 0; ok && i < one.entries.count; i++) {
-        const BundleEntry *entry = one.entries.items[i];
-        int64_t bytes = array_bytes(&entry->array);
-        char *copies = bundle_new(out, entry->name, entry->array.dtype, with_dim(entry->array.shape, 0, clips), err);
-        ok = copies != NULL;
-        for (int64_t b = 0; ok && b < clips; b++) memcpy(copies + b * bytes, entry->array.data, (size_t)bytes);
-    }
-    bundle_free(&one);
-    return ok;
+static bool encode_text(void *generation, const char *key, const char *text, Bundle *out, Error *err) {
+    Generation *g = generation;
+    return job_encode_text(&g->job, g->text_encoder, key, text, out, err);
 }
 
-static bool encode_prompts(Generation *g, Error *err) {
-    const Config *config = g->job.config;
+static bool open_text_encoder(Generation *g, Error *err) {
     if (g->job.model->traits.text_length == 0) return true;
-    if (!config_is_set(config, "prompt")) {
-        fail(err, REEL_BAD_INPUT, "no prompt is given");
-        return advise(err, "say what to show, as in prompt=\"a cat walks on grass\"");
-    }
-    TextEncoder *encoder = model_open_text_encoder(g->job.model, err);
-    bool ok = encoder && encode_text(g, encoder, "prompt", config->prompt, &g->positive, err) &&
-              (!sample_is_guided(&g->sampling.options) ||
-               encode_text(g, encoder, "negative_prompt", config->negative_prompt, &g->negative, err));
-    text_encoder_free(encoder);
+    if (config_is_set(g->job.config, "prompt")) return (g->text_encoder = model_open_text_encoder(g->job.model, err));
+    fail(err, REEL_BAD_INPUT, "no prompt is given");
+    return advise(err, "say what to show, as in prompt=\"a cat walks on grass\"");
+}
+
+static bool make_conditions(Generation *g, Error *err) {
+    bool ok = open_text_encoder(g, err) && conditions_make(&g->conditions, &g->job, &g->request, encode_text, g, err);
+    text_encoder_free(g->text_encoder);
+    conditions_lend(&g->conditions, &g->sampling);
     return ok;
 }
 
@@ -106,14 +98,13 @@ static bool decode(Generation *g, Error *err) {
 
 bool command_generate(const Config *config, const Observer *observer, Error *err) {
     Generation g = {0};
-    bool ok = job_open(&g.job, config, observer, err) && open_components(&g, err) && encode_prompts(&g, err) &&
+    bool ok = job_open(&g.job, config, observer, err) && open_components(&g, err) && make_conditions(&g, err) &&
               sample_latents(&g.sampling, &g.out, err);
     network_free(g.sampling.denoiser);
     ok = ok && decode(&g, err) && output_write(&g.job, &g.out, err);
     codec_free(g.codec);
     bundle_free(&g.start);
-    bundle_free(&g.positive);
-    bundle_free(&g.negative);
+    conditions_free(&g.conditions);
     bundle_free(&g.out);
     job_close(&g.job);
     return ok;

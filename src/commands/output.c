@@ -15,8 +15,8 @@ static bool is_same_file(const char *a, const char *b) {
 }
 
 static bool check_not_an_input(const Config *config, Error *err) {
-    const char *inputs[] = {config->video,   config->latents, config->noise,
-                            config->weights, config->lora,    config->batch};
+    const char *inputs[] = {config->video, config->latents, config->noise, config->weights,
+                            config->lora,  config->batch,   config->image};
     for (int64_t i = 0; i < COUNT(inputs); i++) {
         if (!is_same_file(config->out, inputs[i])) continue;
         fail(err, REEL_BAD_INPUT, "out=%s would overwrite an input", config->out);

@@ -43,26 +43,28 @@ static UnetOptions unet_options(const Config *config) {
 
 static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
     *job = (Job){.config = config, .observer = observer};
-    ModelOptions options = {
-        .folder = config->model,
-        .transformer = config->transformer_id,
-        .vae = config->vae_id,
-        .text_encoder = config->text_encoder_id,
-        .tokenizer = config->tokenizer_id,
-        .weights = config->weights,
-        .lora_strength = config->lora_scale,
-        .weights_dtype = chosen_dtype(config->weights_dtype),
-        .vae_dtype = chosen_dtype(config->vae_dtype),
-        .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
-        .vae_options = {!config->vae_slicing, config->vae_tiling, config->vae_tile_size, config->vae_tile_overlap},
-        .unet = unet_options(config),
-        .encoders_only = encoders_only,
-        .from_scratch = config->from_scratch,
-        .pixels = !config->use_vae,
-        .word_vectors = text_equal(config->text_encoding, "words"),
-        .predicts_clean = text_equal(config->prediction_type, "clean"),
-        .text_length = config->max_sequence_length,
-        .seed = (uint64_t)config->seed};
+    ModelOptions options = {.folder = config->model,
+                            .transformer = config->transformer_id,
+                            .vae = config->vae_id,
+                            .text_encoder = config->text_encoder_id,
+                            .tokenizer = config->tokenizer_id,
+                            .weights = config->weights,
+                            .lora_strength = config->lora_scale,
+                            .weights_dtype = chosen_dtype(config->weights_dtype),
+                            .vae_dtype = chosen_dtype(config->vae_dtype),
+                            .text_encoder_dtype = chosen_dtype(config->text_encoder_dtype),
+                            .vae_options = {!config->vae_slicing, config->vae_tiling, config->vae_tile_size,
+                                            config->vae_tile_overlap, config->decode_timestep,
+                                            config->decode_noise_scale},
+                            .unet = unet_options(config),
+                            .encoders_only = encoders_only,
+                            .from_scratch = config->from_scratch,
+                            .pixels = !config->use_vae,
+                            .word_vectors = text_equal(config->text_encoding, "words"),
+                            .predicts_clean = text_equal(config->prediction_type, "clean"),
+                            .text_length = config->max_sequence_length,
+                            .fps = config->fps,
+                            .seed = (uint64_t)config->seed};
     if (!(job->device = config_open_device(config, err)) || !(job->model = model_open(&options, job->device, err)))
         return false;
     if (*job->model->warning.s) tell(observer, REEL_WARNING, "%s", job->model->warning.s);
@@ -111,6 +113,16 @@ static bool refuse_both(const char *key, const char *other, Error *err) {
     return advise(err, "keep one of them");
 }
 
+static bool read_shift_line(const Config *config, ShiftLine *line, Error *err) {
+    if (!config->flow_resolution_shifting) return true;
+    *line = (ShiftLine){config->flow_base_seq_len, config->flow_max_seq_len, config->flow_base_shift,
+                        config->flow_max_shift};
+    if (line->max_tokens > line->base_tokens) return true;
+    fail(err, REEL_BAD_INPUT, "flow_max_seq_len=%" PRId64 " is not above flow_base_seq_len=%" PRId64, line->max_tokens,
+         line->base_tokens);
+    return advise(err, "raise the first, or lower the second");
+}
+
 bool job_draw_options(const Job *job, DrawOptions *options, Error *err) {
     static const char *const samplings[] = {[DRAW_AUTO] = "auto",
                                             [DRAW_UNIFORM] = "uniform",
@@ -139,8 +151,12 @@ bool job_draw_options(const Job *job, DrawOptions *options, Error *err) {
                              .snr_gamma = config->snr_gamma,
                              .bias = {place_of(config->timestep_bias_strategy, strategies, COUNT(strategies)),
                                       config->timestep_bias_multiplier, config->timestep_bias_portion,
-                                      config->timestep_bias_begin, config->timestep_bias_end}};
-    return timestep_bias_check(&options->bias, job->model->traits.timesteps, err);
+                                      config->timestep_bias_begin, config->timestep_bias_end},
+                             .shift = config->flow_shift,
+                             .first_frame_chance = config->first_frame_conditioning_p,
+                             .first_frame_limit = config->first_frame_max_sigma};
+    return read_shift_line(config, &options->size_shift_line, err) &&
+           timestep_bias_check(&options->bias, job->model->traits.timesteps, err);
 }
 
 bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
@@ -155,6 +171,8 @@ bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
                      config->flow_shift, place_of(config->sample_clamp, clamps, COUNT(clamps))},
         .guidance = guidance < 0 ? traits->default_guidance : guidance,
         .rescale = config->guidance_rescale,
+        .clean_noise =
+            config->image_cond_noise_scale < 0 ? traits->default_image_noise : config->image_cond_noise_scale,
         .skip = {config->slg_layers.items, config->slg_layers.count, config->slg_start, config->slg_end},
         .key = random_named(random_key((uint64_t)config->seed), "sample")};
     if (config->slg_start <= config->slg_end) return job_clip_size(job, &options->size, err);

@@ -43,8 +43,9 @@ static Maker clip_maker(const Model *model) {
 
 static Maker text_maker(const Model *model) {
     bool words = model->options.word_vectors;
-    ShortText shapes = short_text("%s %" PRId64 " %" PRId64, words ? "words" : model->family->name,
-                                  model->traits.text_length, model->traits.text_width);
+    ShortText shapes =
+        short_text("%s %" PRId64 " %" PRId64 "%s", words ? "words" : model->family->name, model->traits.text_length,
+                   model->traits.text_width, !words && model->traits.text_sees_padding ? " unmasked" : "");
     if (words || !model->traits.text_width) return (Maker){"texts", shapes};
     return (Maker){"texts",
                    shapes,

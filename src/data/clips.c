@@ -1,6 +1,7 @@
 #include "data/clips.h"
 
 #include "data/tally.h"
+#include "models/posterior.h"
 
 #include <math.h>
 
@@ -38,11 +39,7 @@ static Digest key_of(Digest content, const ClipRequest *request) {
 }
 
 bool latents_fit(const Bundle *tensors, const Model *model, ClipSize size, Error *err) {
-    Shape shape = model_latent_shape(model, 1, size);
-    const Array *deviation = bundle_find(tensors, "latents_deviation");
-    if (!bundle_require(tensors, "latents", DTYPE_F32, shape, err)) return false;
-    if (deviation && deviation->shape.dim[1] == 1) shape = with_dim(shape, 1, 1);
-    return !deviation || bundle_require(tensors, "latents_deviation", DTYPE_F32, shape, err);
+    return posterior_check(tensors, model_latent_shape(model, 1, size), err);
 }
 
 /* An entry that does not fit is as good as absent, and will be replaced. */
@@ -113,6 +110,12 @@ static bool keep_finite(Bundle *entry, const Bundle *encoded, const char *name, 
     return !array || bundle_borrow(entry, name, *array, err);
 }
 
+static bool keep_posterior(Bundle *entry, const Bundle *encoded, Error *err) {
+    for (int64_t i = 0; i < COUNT(posterior_names); i++)
+        if (!keep_finite(entry, encoded, posterior_names[i], err)) return false;
+    return true;
+}
+
 static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
     const Model *model = encoder->job->model;
     if (!encoder->codec && !(encoder->codec = model_open_codec(model, err))) return false;
@@ -134,8 +137,7 @@ static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
     bool ok = (clip->whole ? bundle_borrow(&entry, "latents", *video, err)
                            : encoder->codec->encode(encoder->codec, video, encoded, err) &&
                                  latents_fit(encoded, model, clip->sample.size, err) &&
-                                 keep_finite(&entry, encoded, "latents", err) &&
-                                 keep_finite(&entry, encoded, "latents_deviation", err)) &&
+                                 keep_posterior(&entry, encoded, err)) &&
               shelf_write(&encoder->cache->clips, clip->sample.key, &entry, facts, COUNT(facts), err);
     encoder->codec->observer = NULL;
     bundle_free(&entry);

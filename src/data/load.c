@@ -1,23 +1,7 @@
 /* From cache entries to a batch. */
 #include "data/captions.h"
 #include "data/clips.h"
-
-#include <string.h>
-
-/* The entry's floats may be unaligned. */
-static float float_at(const Array *array, int64_t index) {
-    float value;
-    memcpy(&value, (const char *)array->data + index * sizeof value, sizeof value);
-    return value;
-}
-
-static void draw_latents(const Array *mean, const Array *deviation, RandomKey key, float *latents) {
-    int64_t count = elements(mean->shape), period = elements(deviation->shape);
-    random_fill_normal(random_named(key, "posterior"), latents, count, 1);
-    for (int64_t start = 0; start < count; start += period)
-        for (int64_t i = 0; i < period; i++)
-            latents[start + i] = float_at(mean, start + i) + float_at(deviation, i) * latents[start + i];
-}
+#include "models/posterior.h"
 
 static bool load_latents(const Dataset *dataset, const Sample *sample, RandomKey key, float *latents, Error *err) {
     const Config *config = dataset->job->config;
@@ -25,13 +9,8 @@ static bool load_latents(const Dataset *dataset, const Sample *sample, RandomKey
     bool ok = entry && (latents_fit(&entry->tensors, dataset->job->model, sample->size, err) ||
                         fail_within(err, "%s", entry->path));
     if (ok) {
-        const Array *mean = bundle_find(&entry->tensors, "latents");
-        const Array *deviation = bundle_find(&entry->tensors, "latents_deviation");
         if (text_equal(config->latent_sampling, "fixed")) key = random_named(random_key(config->seed), sample->key.hex);
-        if (deviation && !text_equal(config->latent_sampling, "mean"))
-            draw_latents(mean, deviation, key, latents);
-        else
-            memcpy(latents, mean->data, array_bytes(mean));
+        posterior_draw(&entry->tensors, text_equal(config->latent_sampling, "mean") ? NULL : &key, latents);
     }
     tensor_file_free(entry);
     return ok;

@@ -2,8 +2,6 @@
  * combines with all of them and needs no retries. */
 #include "diffusion/draw.h"
 
-#include "diffusion/solver.h"
-
 #include <math.h>
 
 /* Wan's training table: shift_sigma(u, 3) for 1000 even steps of u from TABLE_FLOOR to 1. */
@@ -77,7 +75,7 @@ typedef struct Scheme {
     double (*weight)(double sigma); /* optional */
 } Scheme;
 
-static const Scheme *scheme_of(const DrawOptions *options, DrawScheme usual) {
+static const Scheme *scheme_of(const DrawOptions *options) {
     static const Scheme schemes[] = {
         [DRAW_UNIFORM] = {whole_timestep, nearest_in_table, bell},
         [DRAW_SHIFTED] = {shifted, NULL, bell},
@@ -88,9 +86,15 @@ static const Scheme *scheme_of(const DrawOptions *options, DrawScheme usual) {
         [DRAW_FLOW_SIGMA_SQRT] = {even, next_thousandth, inverse_square},
         [DRAW_FLOW_COSMAP] = {even, next_thousandth, cosmap},
     };
-    const Scheme *scheme = &schemes[options->scheme == DRAW_AUTO ? usual : options->scheme];
+    const Scheme *scheme = &schemes[options->scheme];
     assert(scheme->sigma);
     return scheme;
+}
+
+static double shifted_sigma(const DrawOptions *options, double quantile) {
+    double sigma = scheme_of(options)->sigma(options, quantile);
+    if (options->shift > 0 && options->scheme >= DRAW_FLOW_NONE) sigma = shift_sigma(sigma, options->shift);
+    return options->size_shift > 0 ? shift_sigma(sigma, options->size_shift) : sigma;
 }
 
 /* A part of the timesteps or of the quantiles, less its end. */
@@ -148,14 +152,16 @@ static NoiseLevel level_of(double sigma, double weight) {
 
 NoiseLevel flow_level_at(const DrawOptions *options, DrawScheme usual, double quantile) {
     if (options->fixed) return level_of(options->fixed_timestep / TIMESTEP_COUNT, 1);
-    const Scheme *scheme = scheme_of(options, usual);
+    DrawOptions chosen = *options;
+    if (chosen.scheme == DRAW_AUTO) chosen.scheme = usual;
+    const Scheme *scheme = scheme_of(&chosen);
     if (options->bias.strategy != BIAS_NONE) {
         Span timesteps = biased_timesteps(&options->bias, TIMESTEP_COUNT), quantiles;
-        quantiles.begin = invert(scheme->sigma, options, timesteps.begin / TIMESTEP_COUNT, 0, 1);
-        quantiles.end = invert(scheme->sigma, options, timesteps.end / TIMESTEP_COUNT, 0, 1);
+        quantiles.begin = invert(shifted_sigma, &chosen, timesteps.begin / TIMESTEP_COUNT, 0, 1);
+        quantiles.end = invert(shifted_sigma, &chosen, timesteps.end / TIMESTEP_COUNT, 0, 1);
         quantile = bend(quantile, quantiles, options->bias.multiplier);
     }
-    double sigma = scheme->sigma(options, quantile);
+    double sigma = shifted_sigma(&chosen, quantile);
     if (scheme->round) sigma = scheme->round(sigma);
     double weight = scheme->weight && !options->unweighted ? scheme->weight(sigma) : 1;
     if (options->snr_gamma > 0) weight *= flow_min_snr(sigma, options->snr_gamma);

@@ -1,8 +1,7 @@
 /* How training picks a sample's noise level, and how much its loss counts. */
 #pragma once
 
-#include "base/error.h"
-#include "base/random.h"
+#include "diffusion/solver.h"
 
 /* Timesteps run from 0 (clean) to this (pure noise). In flow matching, timestep = 1000 sigma. */
 enum { TIMESTEP_COUNT = 1000 };
@@ -37,6 +36,12 @@ typedef struct DrawOptions {
     bool unweighted;  /* leaves out the scheme's weight, but not Min-SNR's */
     double snr_gamma; /* above 0, Min-SNR multiplies the weight */
     TimestepBias bias;
+    /* Both go to shift_sigma, and 0 is none. `shift` holds under finetrainers' five only, since Wan's configs set it
+     * for sampling. flow_draw sets `size_shift` from the line, if that has `max_tokens`. */
+    double shift, size_shift;
+    ShiftLine size_shift_line;
+    /* For a family that can start from an image: how often a clip's first frame is nearly clean, and its most noise. */
+    double first_frame_chance, first_frame_limit;
     /* For held-out loss: every sample gets `fixed_timestep` and weight 1, and a family draws nothing but the noise,
      * which depends on the sample's key alone. */
     bool fixed;

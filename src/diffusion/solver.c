@@ -79,3 +79,14 @@ static void unipc_move(const Schedule *schedule, const Move *move) {
 }
 
 const Solver solver_unipc = {"unipc", 3, unipc_move};
+
+double shift_line_at(const ShiftLine *line, Shape latents) {
+    double beyond_base = (double)(latents.dim[2] * latents.dim[3] * latents.dim[4] - line->base_tokens);
+    double slope = (line->max_value - line->base_value) / (double)(line->max_tokens - line->base_tokens);
+    return line->base_value + slope * beyond_base;
+}
+
+/* The bounds only keep the arithmetic finite: float32 sigmas stop changing well within them. */
+double shift_by_size(const ShiftLine *line, Shape latents) {
+    return exp(fmin(fmax(shift_line_at(line, latents), -30), 30));
+}

@@ -63,3 +63,12 @@ const Solver *solver_choose(const ScheduleOptions *options, const Solver *const 
 
 /* Moves sigma towards 1 when shift > 1, and keeps 0 and 1. */
 static inline double shift_sigma(double sigma, double shift) { return shift * sigma / (1 + (shift - 1) * sigma); }
+
+/* Larger clips need more noise to hide them. The logarithm of their shift lies on a line through two points. */
+typedef struct ShiftLine {
+    int64_t base_tokens, max_tokens;
+    double base_value, max_value;
+} ShiftLine;
+/* The line's value at the latents' frames times height times width. It goes on beyond both points. */
+double shift_line_at(const ShiftLine *line, Shape latents);
+double shift_by_size(const ShiftLine *line, Shape latents);

@@ -23,9 +23,12 @@ bool flow_draw(const DrawOptions *options, DrawScheme usual, const RandomKey *ke
         !(timesteps = bundle_new(batch, "timesteps", DTYPE_F32, SHAPE(clips), err)) ||
         !(weights = bundle_new(batch, "loss_weights", DTYPE_F32, SHAPE(clips), err)))
         return false;
+    DrawOptions sized = *options;
+    if (options->size_shift_line.max_tokens)
+        sized.size_shift = shift_by_size(&options->size_shift_line, latents->shape);
     for (int64_t b = 0; b < clips; b++) {
         random_fill_normal(random_named(keys[b], "noise"), noise + b * size, size, 1);
-        NoiseLevel level = draw_flow_level(options, usual, random_named(keys[b], "timestep"));
+        NoiseLevel level = draw_flow_level(&sized, usual, random_named(keys[b], "timestep"));
         sigmas[b] = level.sigma;
         timesteps[b] = level.timestep;
         weights[b] = level.weight;
@@ -39,9 +42,9 @@ const Array *batch_numbers(const Bundle *batch, const char *name, int64_t clips,
     return bundle_require(batch, name, DTYPE_F32, SHAPE(clips), err);
 }
 
-static bool check_sigma(float sigma, Error *err) {
+bool flow_check_sigma(const char *name, float sigma, Error *err) {
     if (sigma >= 0 && sigma <= 1) return true;
-    fail(err, REEL_BAD_INPUT, "the tensor \"sigmas\" holds %g", sigma);
+    fail(err, REEL_BAD_INPUT, "the tensor \"%s\" holds %g", name, sigma);
     return advise(err, "keep sigmas between 0 and 1; it is \"timesteps\" that run to 1000");
 }
 
@@ -63,7 +66,7 @@ bool flow_corrupt(const Model *model, const Bundle *batch, Bundle *feeds, Error 
     bool predicts_clean = model->options.predicts_clean;
     for (int64_t b = 0; b < clips; b++) {
         float sigma = (float)dtype_load(sigmas->dtype, sigmas->data, b), floored = fmaxf(sigma, SIGMA_FLOOR);
-        if (!check_sigma(sigma, err)) return false;
+        if (!flow_check_sigma("sigmas", sigma, err)) return false;
         weights[b] = given_weights ? (float)dtype_load(given_weights->dtype, given_weights->data, b) : 1;
         if (predicts_clean) weights[b] /= floored * floored;
         for (int64_t i = b * size; i < (b + 1) * size; i++) {

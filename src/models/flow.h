@@ -12,3 +12,5 @@ bool flow_corrupt(const Model *model, const Bundle *batch, Bundle *feeds, Error 
 
 /* A batch's tensor of one number a clip, in any dtype: read it with dtype_load. */
 const Array *batch_numbers(const Bundle *batch, const char *name, int64_t clips, Error *err);
+/* Fails unless a value of the batch's tensor `name` lies from 0 to 1. */
+bool flow_check_sigma(const char *name, float sigma, Error *err);

@@ -13,6 +13,9 @@ typedef struct VaeOptions {
     bool whole_batch; /* in place of one clip at a time */
     bool tiling;
     int64_t tile_size, tile_overlap; /* in pixels; 0: the family's */
+    /* For a decoder that takes a timestep: that timestep, from 0 to 1, and the share of noise in its latents. Below 0,
+     * the share is the timestep. */
+    double decode_timestep, decode_noise;
 } VaeOptions;
 
 /* For a U-Net that has no config file. A size of 0 is the usual one, and weights overrule them all. */
@@ -42,6 +45,7 @@ typedef struct ModelOptions {
     bool predicts_clean; /* the denoiser gives the clean clip, not the velocity */
     bool encoders_only;  /* the denoiser will not be opened, so its config may be absent */
     int64_t text_length; /* 0: the family's */
+    double fps;          /* of a batch that gives none; 0: the family's */
     uint64_t seed;
 } ModelOptions;
 
@@ -55,9 +59,12 @@ typedef struct Traits {
     int64_t time_stride, space_stride;
     ClipSize patch;                  /* latent sizes are multiples of it */
     int64_t text_length, text_width; /* 0 for a model that takes no text */
+    bool text_sees_padding;          /* the text encoder runs with no mask */
+    int64_t steady_text_width;       /* the values for each text token that the denoiser marks as `steady` */
+    bool starts_from_image;          /* the denoiser understands `clean_frames` */
     int64_t blocks;                  /* that skip-layer guidance may leave out */
     ClipSize default_size;
-    double default_fps, default_guidance;
+    double default_fps, default_guidance, default_image_noise;
     int64_t default_steps;
 } Traits;
 
@@ -84,8 +91,9 @@ struct TextEncoder {
 /* Between pixels and latents. Working memory does not grow with the clip's length. */
 typedef struct Codec Codec;
 struct Codec {
-    /* video: float32 in [-1, 1]. Puts `latents` (the normalised mean) in `out`; a VAE adds `latents_deviation`
-     * (normalised alike, and broadcast over channels if it has one) and `moments`. */
+    /* video: float32 in [-1, 1]. Puts `latents` (the normalised mean) in `out`; a VAE adds `moments` and
+     * `latents_deviation`, normalised alike. Where all channels share a variance, that has one channel, and
+     * `deviation_scales` [channels] normalises it. posterior.h reads these. */
     bool (*encode)(Codec *codec, const Array *video, Bundle *out, Error *err);
     /* Puts `video` in `out`. */
     bool (*decode)(Codec *codec, const Array *latents, Bundle *out, Error *err);
@@ -105,6 +113,8 @@ bool model_check_codec_size(const Model *model, ClipSize size, Error *err);
 /* The longest valid length of at most `frames`; 0 if there is none. */
 int64_t model_valid_frames(const Model *model, int64_t frames);
 Shape model_latent_shape(const Model *model, int64_t batch, ClipSize size);
+/* The size in pixels that these latents stand for. */
+ClipSize model_clip_size(const Model *model, Shape latents);
 
 TextEncoder *model_open_text_encoder(const Model *model, Error *err);
 Codec *model_open_codec(const Model *model, Error *err);

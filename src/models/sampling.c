@@ -9,7 +9,7 @@ typedef struct Loop {
     const Sampling *sampling;
     Schedule schedule;
     Array x;
-    Bundle batches[PASS_KINDS], feeds[PASS_KINDS];
+    Bundle batches[PASS_KINDS], feeds[PASS_KINDS], steady[PASS_KINDS];
     Bundle positive, negative; /* each holds a `prediction` */
     float *memory;
 } Loop;
@@ -19,6 +19,7 @@ static void loop_free(Loop *loop) {
     for (int kind = 0; kind < PASS_KINDS; kind++) {
         bundle_free(&loop->batches[kind]);
         bundle_free(&loop->feeds[kind]);
+        bundle_free(&loop->steady[kind]);
     }
     bundle_free(&loop->positive);
     bundle_free(&loop->negative);
@@ -31,6 +32,17 @@ static void build_prediction(Scope scope, const void *context) {
 }
 
 Recipe sample_recipe(const Model *model) { return (Recipe){build_prediction, model, 0}; }
+
+static void build_steady_values(Scope scope, const void *context) {
+    const Model *model = context;
+    model->family->denoise(scope, model);
+}
+
+/* For an input that says something by its name alone. */
+static bool put_marker(Bundle *feeds, const char *name, Error *err) {
+    static float value;
+    return bundle_borrow(feeds, name, (Array){DTYPE_F32, SHAPE(1), &value}, err);
+}
 
 /* A skipped block is marked by an input's name, so that the network keeps a program for each choice of blocks. */
 static ShortText skip_marker(int64_t block) { return short_text("skip_block.%" PRId64, block); }
@@ -78,24 +90,32 @@ static bool put_for_each_clip(Bundle *batch, const char *name, float value, int6
 }
 
 static bool make_feeds(Loop *loop, PassKind kind, int64_t step, Bundle *feeds, Error *err) {
-    static float marker_value;
     const Sampling *sampling = loop->sampling;
     const Bundle *conditions = kind == PASS_POSITIVE ? sampling->positive : sampling->negative;
     Bundle *batch = &loop->batches[kind];
-    for (int64_t i = 0; conditions && i < conditions->entries.count; i++) {
-        const BundleEntry *entry = conditions->entries.items[i];
-        if (!bundle_borrow(batch, entry->name, entry->array, err)) return false;
-    }
+    if (conditions && !bundle_borrow_all(batch, conditions, err)) return false;
     const SkippedBlocks *skip = &sampling->options.skip;
     for (int64_t i = 0; kind == PASS_SKIPPING && i < skip->count; i++)
-        if (!bundle_borrow(feeds, skip_marker(skip->blocks[i]).s, (Array){DTYPE_F32, SHAPE(1), &marker_value}, err))
-            return false;
+        if (!put_marker(feeds, skip_marker(skip->blocks[i]).s, err)) return false;
     int64_t clips = loop->x.shape.dim[0];
     return put_for_each_clip(batch, "sigmas", loop->schedule.sigmas[step], clips, err) &&
            put_for_each_clip(batch, "timesteps", loop->schedule.timesteps[step], clips, err) &&
            (!sampling->clean_frames || bundle_borrow(batch, "clean_frames", *sampling->clean_frames, err)) &&
            bundle_borrow(feeds, "noisy", loop->x, err) &&
            sampling->model->family->condition(sampling->model, batch, feeds, err);
+}
+
+/* The first pass of a kind also computes what no step changes, such as the text's keys and values. */
+static bool feed_pass(Loop *loop, PassKind kind, int64_t step, Error *err) {
+    const Sampling *sampling = loop->sampling;
+    Bundle *feeds = &loop->feeds[kind], *steady = &loop->steady[kind], request = {0};
+    if (!make_feeds(loop, kind, step, feeds, err)) return false;
+    if (steady->entries.count || !sampling->model->traits.steady_text_width) return true;
+    bool ok = bundle_borrow_all(&request, feeds, err) && put_marker(&request, STEADY_REQUEST, err) &&
+              network_run(sampling->denoiser, (Recipe){build_steady_values, sampling->model}, &request, steady, err) &&
+              bundle_borrow_all(feeds, steady, err);
+    bundle_free(&request);
+    return ok;
 }
 
 static bool has_negative_pass(const Sampling *sampling) {
@@ -115,7 +135,7 @@ static PassKind negative_kind(const Loop *loop, int64_t step) {
 static float *predict(Loop *loop, PassKind kind, int64_t step, Error *err) {
     const Sampling *sampling = loop->sampling;
     Bundle *results = kind == PASS_POSITIVE ? &loop->positive : &loop->negative;
-    if (!may_go_on(sampling->observer, err) || !make_feeds(loop, kind, step, &loop->feeds[kind], err) ||
+    if (!may_go_on(sampling->observer, err) || !feed_pass(loop, kind, step, err) ||
         !network_run(sampling->denoiser, sample_recipe(sampling->model), &loop->feeds[kind], results, err))
         return NULL;
     float *prediction = bundle_find(results, "prediction")->data;
@@ -155,6 +175,19 @@ static void restore_clean_frames(const Loop *loop) {
                       (const char *)clean->data + plane * held * dtype_size(clean->dtype), held);
 }
 
+static void disturb_clean_frames(const Loop *loop, int64_t step) {
+    const Array *clean = loop->sampling->clean_frames;
+    const SampleOptions *options = &loop->sampling->options;
+    if (!clean || options->clean_noise <= 0) return;
+    RandomKey key = random_at(random_named(options->key, "clean_frames"), step);
+    double sigma = loop->schedule.sigmas[step];
+    int64_t planes = clean->shape.dim[0] * clean->shape.dim[1];
+    int64_t held = elements(clean->shape) / planes, whole = elements(loop->x.shape) / planes;
+    for (int64_t i = 0; i < planes * held; i++)
+        ((float *)loop->x.data)[i / held * whole + i % held] +=
+            (float)(options->clean_noise * sigma * sigma * random_normal(key, i));
+}
+
 static bool check_finite(const Loop *loop, int64_t step, Error *err) {
     const float *x = loop->x.data;
     for (int64_t i = 0, count = elements(loop->x.shape); i < count; i++) {
@@ -167,6 +200,7 @@ static bool check_finite(const Loop *loop, int64_t step, Error *err) {
 
 static bool take_step(Loop *loop, int64_t step, Error *err) {
     const Sampling *sampling = loop->sampling;
+    disturb_clean_frames(loop, step);
     float *prediction = predict(loop, PASS_POSITIVE, step, err);
     if (!prediction) return false;
     if (has_negative_pass(sampling)) {
@@ -210,7 +244,7 @@ bool sample_latents(const Sampling *sampling, Bundle *out, Error *err) {
 
 static bool prepare_pass(Loop *loop, PassKind kind, Error *err) {
     const Sampling *sampling = loop->sampling;
-    return make_feeds(loop, kind, 0, &loop->feeds[kind], err) &&
+    return feed_pass(loop, kind, 0, err) &&
            network_prepare(sampling->denoiser, sample_recipe(sampling->model), &loop->feeds[kind], err);
 }
 
@@ -243,5 +277,8 @@ bool sample_check(const Sampling *sampling, Error *err) {
 int64_t sample_host_bytes(const Model *model, const SampleOptions *options) {
     /* x, both predictions, and the memory of the solver that keeps the most. */
     int64_t arrays = 3 + solver_unipc.memory_slots;
-    return arrays * elements(model_latent_shape(model, options->clips, options->size)) * dtype_size(DTYPE_F32);
+    /* The steady values of both passes, and the arena's copy. */
+    int64_t steady = 3 * options->clips * model->traits.text_length * model->traits.steady_text_width;
+    return (arrays * elements(model_latent_shape(model, options->clips, options->size)) + steady) *
+           dtype_size(DTYPE_F32);
 }

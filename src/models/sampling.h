@@ -14,8 +14,9 @@ typedef struct SampleOptions {
     ClipSize size; /* in pixels */
     int64_t clips; /* made at once */
     ScheduleOptions schedule;
-    double guidance; /* negative + guidance (positive - negative); at 1 or less there is no negative pass */
-    double rescale;  /* how far the guided prediction's deviation is brought back to the positive one's, 0 to 1 */
+    double guidance;    /* negative + guidance (positive - negative); at 1 or less there is no negative pass */
+    double rescale;     /* how far the guided prediction's deviation is brought back to the positive one's, 0 to 1 */
+    double clean_noise; /* the denoiser sees the clean frames with this times sigma^2 of noise, drawn at each step */
     SkippedBlocks skip;
     RandomKey key; /* clip i's start noise depends on this and i alone */
 } SampleOptions;
@@ -42,7 +43,7 @@ bool sample_latents(const Sampling *sampling, Bundle *out, Error *err);
 bool sample_prepare(const Sampling *sampling, Error *err);
 /* Checks what needs no weights: the solver, the noise and the clean frames. Conditions and denoiser may be NULL. */
 bool sample_check(const Sampling *sampling, Error *err);
-/* The host memory that the loop holds in arrays of the latents' size. */
+/* The host memory that the loop holds in arrays of the latents' size and in steady values. */
 int64_t sample_host_bytes(const Model *model, const SampleOptions *options);
 
 /* For planning: the inputs of the first positive pass, and the graph that turns them into `prediction`. */

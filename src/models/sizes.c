@@ -62,3 +62,9 @@ Shape model_latent_shape(const Model *model, int64_t batch, ClipSize size) {
     return SHAPE(batch, traits->latent_channels, (size.frames - 1) / traits->time_stride + 1,
                  size.height / traits->space_stride, size.width / traits->space_stride);
 }
+
+ClipSize model_clip_size(const Model *model, Shape latents) {
+    const Traits *traits = &model->traits;
+    return (ClipSize){(latents.dim[2] - 1) * traits->time_stride + 1, latents.dim[3] * traits->space_stride,
+                      latents.dim[4] * traits->space_stride};
+}

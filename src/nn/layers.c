@@ -46,6 +46,21 @@ Tensor modulate(Tensor x, NormKind kind, float eps, Tensor shift, Tensor scale) 
     return norm(x, (Norm){kind, eps, scale, shift, .gain_offset = 1});
 }
 
+Modulation modulation_at(Tensor table, int64_t row) {
+    Modulation m;
+    m.shift = slice(table, 1, row, 1);
+    m.scale = slice(table, 1, row + 1, 1);
+    m.gate = slice(table, 1, row + 2, 1);
+    return m;
+}
+
+Tensor patch_tokens(Tensor clip, int64_t frames, int64_t height, int64_t width) {
+    int64_t batch = dim(clip, 0), channels = dim(clip, 1);
+    Tensor x = reshape(clip, SHAPE(batch, channels, dim(clip, 2) / frames, frames, dim(clip, 3) / height, height,
+                                   dim(clip, 4) / width, width));
+    return reshape(permute(x, SHAPE(0, 2, 4, 6, 1, 3, 5, 7)), SHAPE(batch, -1, channels * frames * height * width));
+}
+
 Tensor two_layer_embedder(Scope scope, Tensor x, int64_t out, Tensor (*activation)(Tensor)) {
     return linear(child(scope, "linear_2"), activation(linear(child(scope, "linear_1"), x, out)), out);
 }
@@ -59,8 +74,18 @@ Tensor attention_layer(Scope scope, Tensor x, Tensor context, AttentionLayer lay
     Tensor q = rms_norm(child(scope, "norm_q"), linear(child(scope, "to_q"), x, width), layer.eps, layer.rope);
     Tensor k = rms_norm(child(scope, "norm_k"), linear(child(scope, "to_k"), context, width), layer.eps, layer.rope);
     Tensor v = linear(child(scope, "to_v"), context, width);
+    if (layer.steady_context) {
+        k = steady(child(scope, "keys"), k);
+        v = steady(child(scope, "values"), v);
+    }
     return linear(child(scope, "to_out.0"), attention(q, k, v, (Attention){layer.heads, .bias = layer.key_bias}),
                   width);
+}
+
+int64_t round_key_count(int64_t keys) {
+    int64_t step = 16;
+    while (keys > 8 * step) step *= 2;
+    return round_up(keys, step);
 }
 
 void timestep_sinusoid(float timestep, float *out, int64_t size) {

@@ -14,6 +14,15 @@ Tensor rms_norm(Scope scope, Tensor x, float eps, Tensor rope);
 /* norm(x) * (1 + scale) + shift, by groups of rows. */
 Tensor modulate(Tensor x, NormKind kind, float eps, Tensor shift, Tensor scale);
 
+typedef struct Modulation {
+    Tensor shift, scale, gate;
+} Modulation;
+/* Three rows of a table [groups, rows, dim]. */
+Modulation modulation_at(Tensor table, int64_t row);
+
+/* From [batch, channel, frame, height, width] to [batch, patches, (channel, t, h, w)]. */
+Tensor patch_tokens(Tensor clip, int64_t frames, int64_t height, int64_t width);
+
 /* diffusers' `linear_1`, activation, `linear_2`, both `out` wide. */
 Tensor two_layer_embedder(Scope scope, Tensor x, int64_t out, Tensor (*activation)(Tensor));
 /* diffusers' FeedForward with the tanh GELU: `net.0.proj`, `net.2`. */
@@ -21,12 +30,16 @@ Tensor feed_forward(Scope scope, Tensor x, int64_t hidden);
 
 typedef struct AttentionLayer {
     int64_t heads;
-    float eps;       /* of the q and k norms */
-    Tensor rope;     /* optional, for q and k */
-    Tensor key_bias; /* optional, as attention's */
+    float eps;           /* of the q and k norms */
+    Tensor rope;         /* optional, for q and k */
+    Tensor key_bias;     /* optional, as attention's */
+    bool steady_context; /* sampling computes its keys and values once */
 } AttentionLayer;
 /* diffusers' attention with RMS norms across all heads: `to_q`, `to_k`, `to_v`, `norm_q`, `norm_k`, `to_out.0`. */
 Tensor attention_layer(Scope scope, Tensor x, Tensor context, AttentionLayer layer);
+
+/* Each count of text keys needs its own program, so there are few: 16, 32 ... 128, then four to each doubling. */
+int64_t round_key_count(int64_t keys);
 
 /* On the host: size/2 cosines, then as many sines, of timestep * 10000^(-i / (size/2)). */
 void timestep_sinusoid(float timestep, float *out, int64_t size);

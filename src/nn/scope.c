@@ -49,3 +49,9 @@ Tensor matrix_param(Scope scope, const char *name, Shape shape, Init init) {
 Tensor buffer_param(Scope scope, const char *name, Shape shape) {
     return weight(scope, name, DTYPE_F32, shape, false, init_constant(0));
 }
+
+Tensor steady(Scope scope, Tensor x) {
+    Tensor known = optional_input(scope.graph, scope.path);
+    if (optional_input(scope.graph, STEADY_REQUEST)) graph_output(scope.path, x);
+    return known ? known : x;
+}

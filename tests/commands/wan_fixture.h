@@ -10,8 +10,3 @@
 #define PROMPT "prompt=A red square slides to the left."
 /* Later words win over these. */
 #define RUN_WAN(command, ...) RUN(command, ("model=" WAN), "out=out.safetensors", __VA_ARGS__)
-
-static inline void expect_output(Outcome outcome, const char *expected, double tolerance) {
-    EXITS(outcome, 0, "");
-    expect_tensors(test_path("out.safetensors"), expected, tolerance);
-}

@@ -32,7 +32,8 @@ typedef struct Progress {
 static void hear(void *user, const char *task, int64_t done, int64_t total, const char *detail) {
     (void)task, (void)detail;
     Progress *progress = user;
-    assert_int_equal(done, ++progress->done);
+    assert_true(done > progress->done);
+    progress->done = done;
     progress->total = total;
 }
 
@@ -103,15 +104,15 @@ TEST(tiles_that_disagree_are_joined_without_a_step) {
     for (int x = 1; x < 96; x++) assert_true(line[x] >= line[x - 1] && line[x] - line[x - 1] < 2.0F / 32);
 }
 
-TEST(an_observer_hears_every_chunk_and_can_stop_the_pass) {
+TEST(an_observer_hears_of_every_frame_and_can_stop_the_pass) {
     Array source = noise(SHAPE(2, 2, 6, 1, 5)), result = empty(SHAPE(2, 3, 6, 1, 5));
     Progress progress = {.stop_at = -1};
     Observer observer = {.user = &progress, .progress = hear, .should_stop = should_stop};
     Pass pass = {
         .graph = blur, .first_frames = 1, .later_frames = 2, .columns = tiles_cover(5, 3, 1), .observer = &observer};
     OK(run(pass, &source, &result));
-    assert_true(progress.done == 2 * 2 * 4 && progress.total == progress.done);
-    progress = (Progress){.stop_at = 5};
+    assert_true(progress.done == 2 * 2 * 6 && progress.total == progress.done);
+    progress = (Progress){.stop_at = 8};
     REFUSED(run(pass, &source, &result), REEL_STOPPED, "stopped");
-    assert_int_equal(progress.done, 5);
+    assert_int_equal(progress.done, 8);
 }

@@ -21,6 +21,11 @@ void expect_tensors(const char *actual_path, const char *expected_path, double t
     tensor_file_free(expected);
 }
 
+void expect_output(Outcome outcome, const char *expected_path, double tolerance) {
+    EXITS(outcome, 0, "");
+    expect_tensors(test_path("out.safetensors"), expected_path, tolerance);
+}
+
 const char *tensor_file_with(const char *name, const char *source, const char *tensor, const Array *value) {
     TensorFile *file = open_file(source);
     Bundle changed = {0};

@@ -2,17 +2,20 @@
 
 #include <string.h>
 
-/* Every other input or output is a cache. */
+/* Every other output is a cache. */
 static const char SOURCE[] = "source", RESULT[] = "result";
 
 enum { BATCH, CHANNELS, FRAMES, HEIGHT, WIDTH };
 
+Tensor recall_frames(Scope scope) { return optional_input(scope.graph, scope.path); }
+void keep_frames(Scope scope, Tensor frames) { graph_output(scope.path, frames); }
+
 Tensor with_history(Scope scope, const Chunk *chunk, Tensor x, int64_t count) {
-    const char *name = child(scope, "history").path;
-    Tensor earlier = optional_input(scope.graph, name);
+    Scope history = child(scope, "history");
+    Tensor earlier = recall_frames(history);
     if (earlier) x = concat(earlier, x, 1);
     int64_t kept = MIN(count, dim(x, 1));
-    if (!chunk->is_last) graph_output(name, slice(x, 1, dim(x, 1) - kept, kept));
+    if (!chunk->is_last) keep_frames(history, slice(x, 1, dim(x, 1) - kept, kept));
     return x;
 }
 
@@ -27,7 +30,7 @@ typedef struct Run {
     Region from, to;
     float *row_weights, *column_weights;
     Bundle inputs, outputs; /* a run reads all inputs before it writes an output, so the two share the caches */
-    int64_t chunks_done, chunks_in_all;
+    int64_t frames_done, frames_in_all; /* of the result, over all tiles and samples */
 } Run;
 
 static Shape chunk_shape(const Region *r, int64_t frames) {
@@ -77,20 +80,24 @@ typedef struct Context {
 
 static void build(Scope scope, const void *context) {
     const Context *c = context;
-    Tensor made = c->graph(scope, &c->chunk, input(scope.graph, SOURCE));
+    if (!graph_ok(scope.graph)) return;
+    Tensor made = c->graph(scope, &c->chunk, optional_input(scope.graph, SOURCE));
     if (made) graph_output(RESULT, made);
 }
 
-/* Blends the result in, and lends the caches to the next chunk. */
+/* Blends the result in, and lends the caches to the next chunk. An output without frames is one that is spent. */
 static bool hand_on(Run *run, Error *err) {
+    bundle_free(&run->inputs);
     for (int64_t i = 0; i < run->outputs.entries.count; i++) {
         BundleEntry *entry = run->outputs.entries.items[i];
-        if (!text_equal(entry->name, RESULT)) {
-            if (!bundle_borrow(&run->inputs, entry->name, entry->array, err)) return false;
-        } else if (entry->array.shape.dim[1]) {
+        int64_t frames = entry->array.shape.dim[1];
+        if (frames && text_equal(entry->name, RESULT)) {
             blend_frames(run, &entry->array);
-            entry->array.shape.dim[1] = 0; /* spent, should a later chunk make none */
+            tell_progress(run->pass->observer, run->pass->task, run->frames_done += frames, run->frames_in_all, "");
+        } else if (frames && !bundle_borrow(&run->inputs, entry->name, entry->array, err)) {
+            return false;
         }
+        entry->array.shape.dim[1] = 0;
     }
     return true;
 }
@@ -99,13 +106,12 @@ static bool run_chunk(Run *run, int64_t index, Error *err) {
     const Pass *pass = run->pass;
     int64_t left = run->from.clip->shape.dim[FRAMES] - run->from.frame;
     int64_t frames = MIN(left, index ? pass->later_frames : pass->first_frames);
+    assert(frames > 0 || run->inputs.entries.count > 0);
     Context context = {pass->graph, {pass->config, .is_first = index == 0, .is_last = frames == left}};
     Recipe recipe = {build, &context, pass->is_decoder * 4 + context.chunk.is_first * 2 + context.chunk.is_last};
-    if (!may_go_on(pass->observer, err) || !take_frames(run, frames, err) ||
-        !network_run(pass->network, recipe, &run->inputs, &run->outputs, err) || !hand_on(run, err))
-        return false;
-    tell_progress(pass->observer, pass->task, ++run->chunks_done, run->chunks_in_all, "");
-    return true;
+    return may_go_on(pass->observer, err) && (!frames || take_frames(run, frames, err)) &&
+           (!pass->constants || bundle_borrow_all(&run->inputs, pass->constants, err)) &&
+           network_run(pass->network, recipe, &run->inputs, &run->outputs, err) && hand_on(run, err);
 }
 
 static void place_tile(Region *r, const Pass *pass, int64_t sample, int64_t row, int64_t column) {
@@ -129,8 +135,8 @@ static bool run_tile(Run *run, int64_t sample, int64_t tile, Error *err) {
     tile_weights(pass->rows, row, scale, run->row_weights);
     tile_weights(pass->columns, column, scale, run->column_weights);
     bool ok = true;
-    for (int64_t i = 0; ok && run->from.frame < run->from.clip->shape.dim[FRAMES]; i++) ok = run_chunk(run, i, err);
-    assert(!ok || run->to.frame == run->to.clip->shape.dim[FRAMES]);
+    for (int64_t i = 0; ok && run->to.frame < run->to.clip->shape.dim[FRAMES]; i++) ok = run_chunk(run, i, err);
+    assert(!ok || run->from.frame == run->from.clip->shape.dim[FRAMES]);
     bundle_free(&run->inputs);
     bundle_free(&run->outputs);
     return ok;
@@ -138,7 +144,6 @@ static bool run_tile(Run *run, int64_t sample, int64_t tile, Error *err) {
 
 bool run_in_chunks(const Pass *pass, const Array *source, const Array *result, Error *err) {
     int64_t batch = source->shape.dim[BATCH], tiles = pass->rows.count * pass->columns.count;
-    int64_t chunks = 1 + ceil_div(MAX(source->shape.dim[FRAMES] - pass->first_frames, 0), pass->later_frames);
     float *weights = NEW(float, result->shape.dim[HEIGHT] + result->shape.dim[WIDTH], err);
     if (!weights) return false;
     Run run = {.pass = pass,
@@ -146,7 +151,7 @@ bool run_in_chunks(const Pass *pass, const Array *source, const Array *result, E
                .to.clip = result,
                .row_weights = weights,
                .column_weights = weights + result->shape.dim[HEIGHT],
-               .chunks_in_all = ceil_div(batch, pass->samples_at_once) * tiles * chunks};
+               .frames_in_all = ceil_div(batch, pass->samples_at_once) * tiles * result->shape.dim[FRAMES]};
     memset(result->data, 0, array_bytes(result));
     bool ok = true;
     for (int64_t sample = 0; ok && sample < batch; sample += pass->samples_at_once)

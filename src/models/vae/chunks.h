@@ -7,14 +7,18 @@
 #include "nn/network.h"
 
 typedef struct Chunk {
-    const void *config; /* the family's own */
-    bool is_first, is_last;
+    const void *config;     /* the family's own */
+    bool is_first, is_last; /* is_last: no source frames follow */
 } Chunk;
 
 /* Tensors are [batch, frame, height, width, channel]. Returns the next frames of the result. A network that looks
- * ahead may return fewer than it was given, or NULL for none, and make up for it in the last chunk. */
+ * ahead may return fewer than it was given, or NULL for none, and make up for it later: until the result is whole,
+ * chunks follow the last with NULL for `frames`. */
 typedef Tensor (*ChunkGraph)(Scope scope, const Chunk *chunk, Tensor frames);
 
+/* What this scope kept in the chunk just before, or NULL. */
+Tensor recall_frames(Scope scope);
+void keep_frames(Scope scope, Tensor frames);
 /* Returns x behind the frames that this scope kept in the chunk before, and keeps the last `count` of them all. */
 Tensor with_history(Scope scope, const Chunk *chunk, Tensor x, int64_t count);
 
@@ -24,6 +28,7 @@ typedef struct Pass {
     ChunkGraph graph; /* a network has at most two, told apart by `is_decoder` */
     bool is_decoder;
     const void *config;
+    const Bundle *constants; /* optional inputs of every chunk */
     int64_t samples_at_once, first_frames, later_frames;
     Tiles rows, columns; /* in units that divide the sides of both the source and the result */
     const Observer *observer;

@@ -7,6 +7,7 @@ typedef struct VaeCodec {
     Codec codec;
     Vae *vae;
     Network *network;
+    Bundle decoder_inputs;
     bool whole_batch;
     int64_t tile_size, tile_overlap; /* in latent pixels; a size of 0 is no tiling */
 } VaeCodec;
@@ -46,6 +47,7 @@ static bool run_pass(const VaeCodec *self, bool decodes, const Array *source, co
                  .graph = decodes ? self->vae->decoder : self->vae->encoder,
                  .is_decoder = decodes,
                  .config = self->vae,
+                 .constants = decodes ? &self->decoder_inputs : NULL,
                  .samples_at_once = self->whole_batch ? latent_size[0] : 1,
                  .first_frames = 1,
                  .later_frames = decodes ? 1 : self->vae->time_stride,
@@ -71,11 +73,19 @@ static void normalise(const Vae *vae, const Array *moments, float *latents, floa
         for (int64_t channel = 0; channel < channels; channel++) {
             const float *mean = (const float *)moments->data + (2 * sample * channels + channel) * size;
             const float *log_variance = mean + channels * size;
-            for (int64_t i = 0; i < size; i++) {
-                *latents++ = (float)((mean[i] - vae->latents_mean[channel]) / vae->latents_std[channel]);
-                *deviations++ = (float)(exp(fmin(fmax(log_variance[i], -30), 20) / 2) / vae->latents_std[channel]);
-            }
+            double spread = vae->latents_std[channel];
+            for (int64_t i = 0; i < size; i++) *latents++ = (float)((mean[i] - vae->latents_mean[channel]) / spread);
+            if (vae->shares_variance && channel > 0) continue;
+            if (vae->shares_variance) spread = 1;
+            for (int64_t i = 0; i < size; i++)
+                *deviations++ = (float)(exp(fmin(fmax(log_variance[i], -30), 20) / 2) / spread);
         }
+}
+
+static bool put_deviation_scales(const Vae *vae, Bundle *out, Error *err) {
+    float *scales = bundle_new(out, "deviation_scales", DTYPE_F32, SHAPE(vae->latent_channels), err);
+    for (int64_t i = 0; scales && i < vae->latent_channels; i++) scales[i] = (float)(1 / vae->latents_std[i]);
+    return scales != NULL;
 }
 
 static bool encode(Codec *codec, const Array *video, Bundle *out, Error *err) {
@@ -89,17 +99,21 @@ static bool encode(Codec *codec, const Array *video, Bundle *out, Error *err) {
     Array moments, latents, deviations;
     if (!new_array(out, "moments", with_dim(shape, 1, 2 * vae->latent_channels), &moments, err) ||
         !new_array(out, "latents", shape, &latents, err) ||
-        !new_array(out, "latents_deviation", shape, &deviations, err) || !run_pass(self, false, video, &moments, err))
+        !new_array(out, "latents_deviation", vae->shares_variance ? with_dim(shape, 1, 1) : shape, &deviations, err) ||
+        (vae->shares_variance && !put_deviation_scales(vae, out, err)) || !run_pass(self, false, video, &moments, err))
         return false;
     normalise(vae, &moments, latents.data, deviations.data);
     return true;
 }
 
-static void denormalise(const Vae *vae, const Array *latents, float *raw) {
-    int64_t size = channel_size(latents->shape);
-    for (int64_t i = 0, count = elements(latents->shape); i < count; i++) {
+static void denormalise(const Vae *vae, const Array *latents, RandomKey key, float *raw) {
+    int64_t size = channel_size(latents->shape), count = elements(latents->shape);
+    double share = vae->decode_noise;
+    if (share > 0) random_fill_normal(random_named(key, "latents"), raw, count, (float)share);
+    for (int64_t i = 0; i < count; i++) {
         int64_t channel = i / size % vae->latent_channels;
-        raw[i] = (float)(((const float *)latents->data)[i] * vae->latents_std[channel] + vae->latents_mean[channel]);
+        double value = ((const float *)latents->data)[i] * vae->latents_std[channel] + vae->latents_mean[channel];
+        raw[i] = (float)(share > 0 ? (1 - share) * value + raw[i] : value);
     }
 }
 
@@ -117,7 +131,7 @@ static bool decode(Codec *codec, const Array *latents, Bundle *out, Error *err) 
                         size[4] * vae->space_stride);
     Array raw = {DTYPE_F32, latents->shape, memory_aligned(array_bytes(latents), err)}, video;
     if (!raw.data) return false;
-    denormalise(vae, latents, raw.data);
+    denormalise(vae, latents, self->network->options.key, raw.data);
     bool ok = new_array(out, "video", shape, &video, err) && run_pass(self, true, &raw, &video, err);
     if (ok) clamp_pixels(&video);
     memory_free(raw.data);
@@ -127,6 +141,7 @@ static bool decode(Codec *codec, const Array *latents, Bundle *out, Error *err) 
 static void free_codec(Codec *codec) {
     VaeCodec *self = (VaeCodec *)codec;
     network_free(self->network);
+    bundle_free(&self->decoder_inputs);
     memory_free(self->vae);
     memory_free(self);
 }
@@ -145,19 +160,37 @@ static bool choose_tiles(VaeCodec *self, const VaeOptions *options, Error *err) 
 static bool open_network(VaeCodec *self, const Model *model, Error *err) {
     TensorFile *weights = safetensors_open(model->vae_folder, err);
     if (!weights) return false;
-    NetworkOptions options = {.weights = weights, .weights_dtype = model->options.vae_dtype};
+    NetworkOptions options = {.weights = weights,
+                              .key = random_named(random_key(model->options.seed), "vae"),
+                              .weights_dtype = model->options.vae_dtype};
     self->network = network_new(model->device, options, err);
     return self->network != NULL;
 }
 
+static bool check_channels(const Model *model, const Vae *vae, Error *err) {
+    int64_t wanted = model->traits.latent_channels;
+    if (!wanted || wanted == vae->latent_channels) return true;
+    fail(err, REEL_BAD_INPUT, "%s makes latents of %" PRId64 " channels, but %s takes %" PRId64, model->vae_folder,
+         vae->latent_channels, model->transformer_folder, wanted);
+    return advise(err, "use the VAE that the transformer was trained with, or use_vae=false if it works on pixels");
+}
+
+void vae_fill_traits(const Vae *vae, Traits *traits) {
+    traits->pixel_channels = vae->pixel_channels;
+    traits->latent_channels = vae->latent_channels;
+    traits->time_stride = vae->time_stride;
+    traits->space_stride = vae->space_stride;
+}
+
 Codec *vae_open(const Model *model, const Vae *vae, int64_t config_size, Error *err) {
-    VaeCodec *self = NEW(VaeCodec, 1, err);
+    VaeCodec *self = check_channels(model, vae, err) ? NEW(VaeCodec, 1, err) : NULL;
     if (!self) return NULL;
     *self = (VaeCodec){.codec = {encode, decode, free_codec},
                        .vae = memory_new(1, config_size, err),
                        .whole_batch = model->options.vae_options.whole_batch};
     if (self->vae) memcpy(self->vae, vae, config_size);
-    if (self->vae && choose_tiles(self, &model->options.vae_options, err) && open_network(self, model, err))
+    if (self->vae && choose_tiles(self, &model->options.vae_options, err) && open_network(self, model, err) &&
+        (!vae->feed_decoder || vae->feed_decoder(vae, &self->decoder_inputs, err)))
         return &self->codec;
     free_codec(&self->codec);
     return NULL;

@@ -14,7 +14,14 @@ typedef struct Vae {
     /* The first chunk is one frame, and each later one makes or is one latent frame. The encoder gives the mean, then
      * the log-variance. The decoder takes latents that are not normalised. */
     ChunkGraph encoder, decoder;
+    bool shares_variance; /* every channel has the same log-variance */
+    double decode_noise;  /* the share of noise in the latents that the decoder gets */
+    /* Optional: adds inputs that every chunk of the decoder reads. */
+    bool (*feed_decoder)(const struct Vae *vae, Bundle *inputs, Error *err);
 } Vae;
+
+/* Fills the pixel and latent channels and both strides. */
+void vae_fill_traits(const Vae *vae, Traits *traits);
 
 /* `vae` is the first member of the family's config, which is copied and reaches the graphs as `chunk->config`. */
 Codec *vae_open(const Model *model, const Vae *vae, int64_t config_size, Error *err);

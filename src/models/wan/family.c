@@ -1,11 +1,9 @@
 /* Wan's configs, and its table. */
 #include "models/flow.h"
+#include "models/settings.h"
 #include "models/t5/t5.h"
 #include "models/wan/vae.h"
 #include "models/wan/wan.h"
-
-/* Far above any released model, and low enough that no product of sizes overflows. */
-enum { WIDTH_LIMIT = 1 << 20, HEAD_LIMIT = 1024, BLOCK_LIMIT = 1024, CHANNEL_LIMIT = 4096, PATCH_LIMIT = 256 };
 
 static void refuse_variant(JsonFile *file, const char *key, const char *variant) {
     if (!file->ok) return;
@@ -15,8 +13,8 @@ static void refuse_variant(JsonFile *file, const char *key, const char *variant)
 }
 
 /* Wan 2.2's transformers look like 2.1's: only the pipeline's settings tell them apart. */
-static void read_pipeline(JsonFile *file, WanConfig *cfg) {
-    (void)cfg;
+static void read_pipeline(JsonFile *file, void *config) {
+    (void)config;
     if (json_file_has(file, "boundary_ratio")) refuse_variant(file, "boundary_ratio", "Wan 2.2 with two experts");
     if (json_file_bool(file, "expand_timesteps", false)) refuse_variant(file, "expand_timesteps", "Wan 2.2 TI2V");
 }
@@ -39,7 +37,8 @@ static void read_channels(JsonFile *file, WanConfig *cfg) {
 }
 
 /* The defaults are those of diffusers' class. */
-static void read_transformer(JsonFile *file, WanConfig *cfg) {
+static void read_transformer(JsonFile *file, void *config) {
+    WanConfig *cfg = config;
     read_channels(file, cfg);
     int64_t patch[] = {1, 2, 2};
     if (json_file_ints(file, "patch_size", patch, 3, 3, 1, PATCH_LIMIT) != 3)
@@ -55,39 +54,18 @@ static void read_transformer(JsonFile *file, WanConfig *cfg) {
     cfg->cross_attention_norm = json_file_bool(file, "cross_attn_norm", true);
     cfg->eps = (float)json_file_real(file, "eps", 1e-6);
     if (!(cfg->eps > 0 && cfg->eps < 1)) json_file_refuse(file, "eps", "between 0 and 1");
-    const char *qk_norm = "rms_norm_across_heads";
-    if (!text_equal(json_file_text(file, "qk_norm", qk_norm), qk_norm)) json_file_refuse(file, "qk_norm", qk_norm);
-}
-
-static void read_text_width(JsonFile *file, WanConfig *cfg) {
-    cfg->text_dim = json_file_int(file, "d_model", 512, 1, WIDTH_LIMIT);
-}
-
-static bool read_if_present(const char *folder, const char *name, void (*read)(JsonFile *, WanConfig *), WanConfig *cfg,
-                            Error *err) {
-    char *path = path_join(folder, name, err);
-    bool ok = path != NULL;
-    if (ok && path_exists(path)) {
-        JsonFile file;
-        if (json_file_open(&file, path, err)) read(&file, cfg);
-        ok = file.ok;
-        json_file_close(&file);
-    }
-    memory_free(path);
-    return ok;
+    refuse_unless_text(file, "qk_norm", "rms_norm_across_heads");
 }
 
 static bool wan_open(Model *model, Error *err) {
     WanConfig *cfg = model->config = NEW(WanConfig, 1, err);
     if (!cfg) return false;
     *cfg = (WanConfig){.patch = {1, 1, 1}, .text_dim = 4096};
-    const char *folder = model->options.folder;
-    if ((!text_is_empty(folder) && !read_if_present(folder, "model_index.json", read_pipeline, cfg, err)) ||
-        !read_if_present(model->transformer_folder, "config.json", read_transformer, cfg, err))
+    if (!settings_read_if_present(model->options.folder, "model_index.json", read_pipeline, cfg, err) ||
+        !settings_read_if_present(model->transformer_folder, "config.json", read_transformer, cfg, err))
         return false;
     bool has_transformer = cfg->blocks > 0;
-    if (!has_transformer && !read_if_present(model->text_encoder_folder, "config.json", read_text_width, cfg, err))
-        return false;
+    if (!has_transformer && !settings_read_text_width(model->text_encoder_folder, &cfg->text_dim, err)) return false;
 
     Traits *traits = &model->traits;
     *traits = (Traits){.latent_channels = 3,
@@ -110,17 +88,6 @@ static TextEncoder *wan_open_text_encoder(const Model *model, Error *err) {
     return t5_open(model, (T5Options){.clean_prompt = true}, err);
 }
 
-static Codec *wan_open_codec(const Model *model, Error *err) {
-    Traits vae = model->traits;
-    Codec *codec = wan_vae_read_traits(model, &vae, err) ? wan_vae_open(model, err) : NULL;
-    if (!codec || vae.latent_channels == model->traits.latent_channels) return codec;
-    codec_free(codec);
-    error_set(err, REEL_BAD_INPUT, "%s makes latents of %" PRId64 " channels, but %s takes %" PRId64, model->vae_folder,
-              vae.latent_channels, model->transformer_folder, model->traits.latent_channels);
-    error_set_remedy(err, "use the VAE that the transformer was trained with, or use_vae=false if it works on pixels");
-    return NULL;
-}
-
 static bool wan_draw(const Model *model, const DrawOptions *options, const RandomKey *keys, Bundle *batch, Error *err) {
     (void)model;
     return flow_draw(options, DRAW_UNIFORM, keys, batch, err);
@@ -134,7 +101,7 @@ const Family wan_family = {
     .open = wan_open,
     .close = wan_close,
     .open_text_encoder = wan_open_text_encoder,
-    .open_codec = wan_open_codec,
+    .open_codec = wan_vae_open,
     .draw = wan_draw,
     .corrupt = flow_corrupt,
     .condition = wan_condition,

@@ -22,13 +22,6 @@ static int64_t rows_before_padding(const float *text, int64_t rows, int64_t widt
     return ceil_div(count, width);
 }
 
-/* Each count of keys needs its own program, so there are few: 16, 32 ... 128, then four to each doubling. */
-static int64_t round_key_count(int64_t keys) {
-    int64_t step = 16;
-    while (keys > 8 * step) step *= 2;
-    return round_up(keys, step);
-}
-
 /* `text`: [batch, keys, text_dim]. `text_bias`: [batch, 1, 1, keys].
  *
  * Wan pads text with rows of zeros and attends to them. Text has no positions, so those P rows give one and the same

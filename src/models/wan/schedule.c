@@ -1,4 +1,5 @@
 /* The noise levels of diffusers' two schedulers for Wan, as WanPipeline sets them. */
+#include "models/settings.h"
 #include "models/wan/wan.h"
 
 #include <math.h>
@@ -8,22 +9,10 @@ typedef struct SchedulerConfig {
     double shift;
 } SchedulerConfig;
 
-static void refuse_unless_text(JsonFile *file, const char *key, const char *wanted) {
-    if (!text_equal(json_file_text(file, key, wanted), wanted)) json_file_refuse(file, key, wanted);
-}
-
-static void refuse_unless_bool(JsonFile *file, const char *key, bool wanted) {
-    if (json_file_bool(file, key, wanted) != wanted) json_file_refuse(file, key, wanted ? "true" : "false");
-}
-
 /* Settings that would change the samples are refused, never ignored. */
 static void refuse_other_settings(JsonFile *file, const Solver *solver) {
-    static const char *const switches[] = {"use_dynamic_shifting", "use_karras_sigmas", "use_exponential_sigmas",
-                                           "use_beta_sigmas",      "invert_sigmas",     "stochastic_sampling",
-                                           "thresholding"};
-    for (int64_t i = 0; i < COUNT(switches); i++) refuse_unless_bool(file, switches[i], false);
-    if (json_file_real(file, "num_train_timesteps", TIMESTEP_COUNT) != TIMESTEP_COUNT)
-        json_file_refuse(file, "num_train_timesteps", "1000");
+    refuse_other_spacings(file);
+    refuse_unless_bool(file, "use_dynamic_shifting", false);
     if (json_file_real(file, "shift_terminal", 0) != 0) json_file_refuse(file, "shift_terminal", "null");
     if (solver != &solver_unipc) return;
     if (json_file_real(file, "solver_order", 2) != 2) json_file_refuse(file, "solver_order", "2");

@@ -12,22 +12,10 @@ typedef struct Context {
     AttentionLayer self, cross;
 } Context;
 
-typedef struct Modulation {
-    Tensor shift, scale, gate;
-} Modulation;
-
 /* A learnt table of `rows` vectors, plus the timestep's. */
 static Tensor timed_table(Scope s, int64_t rows, Tensor time) {
     int64_t width = dim(time, -1);
     return add(param(s, "scale_shift_table", SHAPE(1, rows, width), init_normal(1 / sqrtf((float)width))), time);
-}
-
-static Modulation modulation_at(Tensor table, int64_t row) {
-    Modulation m;
-    m.shift = slice(table, 1, row, 1);
-    m.scale = slice(table, 1, row + 1, 1);
-    m.gate = slice(table, 1, row + 2, 1);
-    return m;
 }
 
 /* x: [batch, tokens, dim]. */
@@ -52,11 +40,9 @@ static ClipSize patch_grid(const WanConfig *cfg, Tensor clip) {
 
 /* A convolution whose stride is its size is a product with each patch, laid out (channel, t, h, w). */
 static Tensor embed_patches(Scope s, const WanConfig *cfg, Tensor clip) {
-    ClipSize p = cfg->patch, grid = patch_grid(cfg, clip);
-    int64_t batch = dim(clip, 0), size = cfg->channels * p.frames * p.height * p.width;
-    Tensor x =
-        reshape(clip, SHAPE(batch, cfg->channels, grid.frames, p.frames, grid.height, p.height, grid.width, p.width));
-    x = reshape(permute(x, SHAPE(0, 2, 4, 6, 1, 3, 5, 7)), SHAPE(batch, -1, size));
+    ClipSize p = cfg->patch;
+    int64_t size = cfg->channels * p.frames * p.height * p.width;
+    Tensor x = patch_tokens(clip, p.frames, p.height, p.width);
     Tensor weight = param(s, "weight", SHAPE(cfg->dim, cfg->channels, p.frames, p.height, p.width), init_fan_in(size));
     Tensor bias = param(s, "bias", SHAPE(cfg->dim), init_fan_in(size));
     return matmul(x, reshape(weight, SHAPE(cfg->dim, size)), (Product){.transpose_b = true, .bias = bias});

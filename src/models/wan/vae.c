@@ -86,10 +86,7 @@ static bool read_config(const Model *model, bool may_be_absent, WanVae *cfg, Err
 bool wan_vae_read_traits(const Model *model, Traits *traits, Error *err) {
     WanVae cfg;
     if (!read_config(model, true, &cfg, err)) return false;
-    traits->pixel_channels = cfg.vae.pixel_channels;
-    traits->latent_channels = cfg.vae.latent_channels;
-    traits->time_stride = cfg.vae.time_stride;
-    traits->space_stride = cfg.vae.space_stride;
+    vae_fill_traits(&cfg.vae, traits);
     return true;
 }
 

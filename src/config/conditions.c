@@ -1,0 +1,97 @@
+#include "config/conditions.h"
+
+#include "media/clip.h"
+#include "models/posterior.h"
+
+#include <string.h>
+
+bool sample_request_read(const Job *job, SampleRequest *request, Error *err) {
+    const Config *config = job->config;
+    *request = (SampleRequest){config->prompt, config->negative_prompt, config->image, job_fps(job)};
+    return job_sample_options(job, &request->options, err);
+}
+
+/* Puts `video`, of one frame, in `out`. */
+static bool read_image(const Job *job, const SampleRequest *request, const Observer *observer, Bundle *out,
+                       Error *err) {
+    ClipSize size = request->options.size;
+    ClipRequest first_frame = {1, size.height, size.width, job->model->traits.pixel_channels};
+    return clip_read(request->image, &first_frame, out, NULL, observer, err);
+}
+
+bool sample_request_check(const Job *job, const SampleRequest *request, Error *err) {
+    const Traits *traits = &job->model->traits;
+    if (text_is_empty(request->image)) return true;
+    if (!traits->starts_from_image) {
+        fail(err, REEL_BAD_INPUT, "this %s model cannot start from the image %s", job->model->family->name,
+             request->image);
+        return advise(err, "leave the image out, or use an LTX-Video model whose patch_size_t is 1");
+    }
+    if (request->options.size.frames == 1) {
+        fail(err, REEL_BAD_INPUT, "the image %s would be the whole of a clip of one frame", request->image);
+        return advise(err, "use num_frames=%" PRId64 " or more", traits->time_stride + 1);
+    }
+    Bundle pixels = {0};
+    bool ok = read_image(job, request, NULL, &pixels, err);
+    bundle_free(&pixels);
+    return ok;
+}
+
+static bool encode_image(const Job *job, const SampleRequest *request, Bundle *start, Error *err) {
+    const SampleOptions *options = &request->options;
+    Shape shape = with_dim(model_latent_shape(job->model, options->clips, options->size), 2, 1);
+    Bundle encoded = {0};
+    Codec *codec = read_image(job, request, job->observer, &encoded, err) ? model_open_codec(job->model, err) : NULL;
+    bool ok = codec && codec->encode(codec, bundle_find(&encoded, "video"), &encoded, err);
+    float *frames = ok ? bundle_new(start, "clean_frames", DTYPE_F32, shape, err) : NULL;
+    bool takes_mean = text_equal(job->config->latent_sampling, "mean");
+    for (int64_t b = 0; frames && b < options->clips; b++) {
+        RandomKey key = random_at(random_named(options->key, "image"), b);
+        posterior_draw(&encoded, takes_mean ? NULL : &key, frames + b * (elements(shape) / options->clips));
+    }
+    codec_free(codec);
+    bundle_free(&encoded);
+    return frames != NULL;
+}
+
+/* Gives each clip a copy of every tensor. */
+static bool repeat(const Bundle *one, int64_t clips, Bundle *out, Error *err) {
+    for (int64_t i = 0; i < one->entries.count; i++) {
+        const BundleEntry *entry = one->entries.items[i];
+        int64_t bytes = array_bytes(&entry->array);
+        char *copies = bundle_new(out, entry->name, entry->array.dtype, with_dim(entry->array.shape, 0, clips), err);
+        if (!copies) return false;
+        for (int64_t b = 0; b < clips; b++) memcpy(copies + b * bytes, entry->array.data, (size_t)bytes);
+    }
+    return true;
+}
+
+bool conditions_make(Conditions *conditions, const Job *job, const SampleRequest *request, TextSource texts,
+                     void *context, Error *err) {
+    const struct {
+        const char *key, *text;
+        Bundle *out;
+    } passes[] = {{"prompt", request->prompt, &conditions->positive},
+                  {"negative_prompt", request->negative_prompt, &conditions->negative}};
+    double fps = request->fps;
+    Bundle one = {0};
+    bool ok = (text_is_empty(request->image) || encode_image(job, request, &conditions->start, err)) &&
+              bundle_borrow(&one, "fps", (Array){DTYPE_F64, SHAPE(1), &fps}, err);
+    for (int i = 0; ok && i < (sample_is_guided(&request->options) ? 2 : 1); i++)
+        ok = (job->model->traits.text_length == 0 || texts(context, passes[i].key, passes[i].text, &one, err)) &&
+             repeat(&one, request->options.clips, passes[i].out, err);
+    bundle_free(&one);
+    return ok;
+}
+
+void conditions_lend(const Conditions *conditions, Sampling *sampling) {
+    sampling->positive = &conditions->positive;
+    sampling->negative = &conditions->negative;
+    sampling->clean_frames = bundle_find(&conditions->start, "clean_frames");
+}
+
+void conditions_free(Conditions *conditions) {
+    bundle_free(&conditions->positive);
+    bundle_free(&conditions->negative);
+    bundle_free(&conditions->start);
+}

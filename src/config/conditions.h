@@ -1,0 +1,33 @@
+/* From what a user asks of a sample to what the sampling loop is given, for `generate` and for training's samples. */
+#pragma once
+
+#include "config/job.h"
+
+/* The texts are borrowed, and never NULL. */
+typedef struct SampleRequest {
+    const char *prompt, *negative_prompt;
+    const char *image; /* the path of a picture to start from, or "" */
+    double fps;
+    SampleOptions options;
+} SampleRequest;
+
+/* From the job's keys. */
+bool sample_request_read(const Job *job, SampleRequest *request, Error *err);
+/* Checks that the model can start from the image, and that the file can be read. It needs no weights. */
+bool sample_request_check(const Job *job, const SampleRequest *request, Error *err);
+
+/* It starts as {0}. */
+typedef struct Conditions {
+    Bundle positive, negative;
+    Bundle start; /* holds `clean_frames` when there is an image */
+} Conditions;
+
+/* Puts one encoded text in `out`. `key` names it in messages. */
+typedef bool (*TextSource)(void *context, const char *key, const char *text, Bundle *out, Error *err);
+
+/* For a request that has been checked. An image opens the VAE, and frees it again. */
+bool conditions_make(Conditions *conditions, const Job *job, const SampleRequest *request, TextSource texts,
+                     void *context, Error *err);
+/* Points the sampling's `positive`, `negative` and `clean_frames` at them. */
+void conditions_lend(const Conditions *conditions, Sampling *sampling);
+void conditions_free(Conditions *conditions);

@@ -1,0 +1,111 @@
+/* LTX-Video's configs, and its table. */
+#include "models/ltx/ltx.h"
+#include "models/ltx/vae.h"
+#include "models/settings.h"
+#include "models/t5/t5.h"
+
+static void read_pipeline(JsonFile *file, void *config) {
+    LtxConfig *cfg = config;
+    const char *name = json_file_text(file, "_class_name", "LTXPipeline");
+    cfg->is_condition_pipeline = text_equal(name, "LTXConditionPipeline");
+    if (!cfg->is_condition_pipeline && !text_equal(name, "LTXPipeline") && !text_equal(name, "LTXImageToVideoPipeline"))
+        json_file_refuse(file, "_class_name", "LTXPipeline, LTXImageToVideoPipeline or LTXConditionPipeline");
+}
+
+static void read_patches(JsonFile *file, LtxConfig *cfg) {
+    int64_t side = json_file_int(file, "patch_size", 1, 1, PATCH_LIMIT);
+    cfg->patch = (ClipSize){json_file_int(file, "patch_size_t", 1, 1, PATCH_LIMIT), side, side};
+    int64_t token_size = json_file_int(file, "in_channels", 128, 1, WIDTH_LIMIT);
+    int64_t places = cfg->patch.frames * side * side;
+    if (token_size % places)
+        json_file_refuse(file, "in_channels", "the latent channels times patch_size_t times patch_size squared");
+    cfg->channels = token_size / places;
+    /* An absent key means 128, and a null one the same as in_channels. */
+    int64_t fallback = json_object_get(file->root, "out_channels") ? token_size : 128;
+    if (json_file_int(file, "out_channels", fallback, 1, WIDTH_LIMIT) != token_size)
+        json_file_refuse(file, "out_channels", "the same as in_channels");
+}
+
+/* The defaults are those of diffusers' class. */
+static void read_transformer(JsonFile *file, void *config) {
+    LtxConfig *cfg = config;
+    read_patches(file, cfg);
+    cfg->heads = json_file_int(file, "num_attention_heads", 32, 1, HEAD_LIMIT);
+    cfg->dim = cfg->heads * json_file_int(file, "attention_head_dim", 64, 1, CHANNEL_LIMIT);
+    if (cfg->dim % 2) json_file_refuse(file, "attention_head_dim", "even");
+    if (json_file_int(file, "cross_attention_dim", 2048, 1, INT32_MAX) != cfg->dim)
+        json_file_refuse(file, "cross_attention_dim", "num_attention_heads times attention_head_dim");
+    cfg->blocks = json_file_int(file, "num_layers", 28, 1, BLOCK_LIMIT);
+    cfg->text_dim = json_file_int(file, "caption_channels", 4096, 1, WIDTH_LIMIT);
+    cfg->eps = (float)json_file_real(file, "norm_eps", 1e-6);
+    if (!(cfg->eps > 0 && cfg->eps < 1)) json_file_refuse(file, "norm_eps", "between 0 and 1");
+    refuse_unless_text(file, "activation_fn", "gelu-approximate");
+    refuse_unless_text(file, "qk_norm", "rms_norm_across_heads");
+    refuse_unless_bool(file, "norm_elementwise_affine", false);
+    refuse_unless_bool(file, "attention_bias", true);
+    refuse_unless_bool(file, "attention_out_bias", true);
+}
+
+static bool ltx_open(Model *model, Error *err) {
+    LtxConfig *cfg = model->config = NEW(LtxConfig, 1, err);
+    if (!cfg) return false;
+    *cfg = (LtxConfig){.patch = {1, 1, 1}, .text_dim = 4096};
+    if (!settings_read_if_present(model->options.folder, "model_index.json", read_pipeline, cfg, err) ||
+        !settings_read_if_present(model->transformer_folder, "config.json", read_transformer, cfg, err))
+        return false;
+    bool has_transformer = cfg->blocks > 0;
+    if (!has_transformer && !settings_read_text_width(model->text_encoder_folder, &cfg->text_dim, err)) return false;
+
+    Traits *traits = &model->traits;
+    *traits = (Traits){.latent_channels = 3,
+                       .patch = cfg->patch,
+                       .text_length = cfg->is_condition_pipeline ? 256 : 128,
+                       .text_width = cfg->text_dim,
+                       .text_sees_padding = !cfg->is_condition_pipeline,
+                       .steady_text_width = 2 * cfg->blocks * cfg->dim,
+                       .blocks = cfg->blocks,
+                       .starts_from_image = cfg->patch.frames == 1,
+                       .default_size = {161, 512, 704},
+                       .default_fps = 25,
+                       .default_guidance = 3,
+                       .default_image_noise = cfg->is_condition_pipeline ? 0.15 : 0,
+                       .default_steps = 50};
+    if (!model->options.pixels && !ltx_vae_read_traits(model, traits, err)) return false;
+    if (has_transformer) traits->latent_channels = cfg->channels;
+    return true;
+}
+
+static void ltx_close(Model *model) { memory_free(model->config); }
+
+static TextEncoder *ltx_open_text_encoder(const Model *model, Error *err) {
+    return t5_open(model, (T5Options){.attends_to_padding = model->traits.text_sees_padding}, err);
+}
+
+// clang-format off
+static const char *const finetrainers_defaults[] = {
+    "lora_rank", "64",
+    "optimizer", "adam",
+    "adam_b2", "0.95",
+    "adam_weight_decay", "1e-4",
+    "max_grad_norm", "1",
+    "warmup_steps_fraction", "0",
+    "sample_every", "500",
+    NULL};
+// clang-format on
+
+const Family ltx_family = {
+    .name = "ltx",
+    .denoiser_class = "LTXVideoTransformer3DModel",
+    .codec_class = "AutoencoderKLLTXVideo",
+    .text_encoder_type = "t5",
+    .defaults = finetrainers_defaults,
+    .open = ltx_open,
+    .close = ltx_close,
+    .open_text_encoder = ltx_open_text_encoder,
+    .open_codec = ltx_vae_open,
+    .draw = ltx_draw,
+    .corrupt = ltx_corrupt,
+    .condition = ltx_condition,
+    .denoise = ltx_transformer,
+    .schedule = ltx_schedule,
+};

@@ -1,0 +1,50 @@
+#include "models/settings.h"
+
+#include "diffusion/draw.h"
+#include "storage/files.h"
+
+static bool read_file(const char *folder, const char *name, bool may_be_absent, SettingsReader read, void *config,
+                      Error *err) {
+    char *path = path_join(folder, name, err);
+    bool ok = path != NULL;
+    if (ok && (!may_be_absent || path_exists(path))) {
+        JsonFile file;
+        if (json_file_open(&file, path, err)) read(&file, config);
+        ok = file.ok;
+        json_file_close(&file);
+    }
+    memory_free(path);
+    return ok;
+}
+
+bool settings_read(const char *folder, const char *name, SettingsReader read, void *config, Error *err) {
+    return read_file(folder, name, false, read, config, err);
+}
+
+bool settings_read_if_present(const char *folder, const char *name, SettingsReader read, void *config, Error *err) {
+    return text_is_empty(folder) || read_file(folder, name, true, read, config, err);
+}
+
+static void read_text_width(JsonFile *file, void *width) {
+    *(int64_t *)width = json_file_int(file, "d_model", 512, 1, WIDTH_LIMIT);
+}
+
+bool settings_read_text_width(const char *folder, int64_t *width, Error *err) {
+    return settings_read_if_present(folder, "config.json", read_text_width, width, err);
+}
+
+void refuse_unless_text(JsonFile *file, const char *key, const char *wanted) {
+    if (!text_equal(json_file_text(file, key, wanted), wanted)) json_file_refuse(file, key, wanted);
+}
+
+void refuse_unless_bool(JsonFile *file, const char *key, bool wanted) {
+    if (json_file_bool(file, key, wanted) != wanted) json_file_refuse(file, key, wanted ? "true" : "false");
+}
+
+void refuse_other_spacings(JsonFile *file) {
+    static const char *const switches[] = {"use_karras_sigmas", "use_exponential_sigmas", "use_beta_sigmas",
+                                           "invert_sigmas",     "stochastic_sampling",    "thresholding"};
+    for (int64_t i = 0; i < COUNT(switches); i++) refuse_unless_bool(file, switches[i], false);
+    if (json_file_real(file, "num_train_timesteps", TIMESTEP_COUNT) != TIMESTEP_COUNT)
+        json_file_refuse(file, "num_train_timesteps", "1000");
+}

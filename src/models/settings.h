@@ -1,0 +1,21 @@
+/* Reading the JSON settings of a diffusers folder. */
+#pragma once
+
+#include "formats/json.h"
+
+/* Far above any released model, and low enough that no product of sizes overflows. */
+enum { WIDTH_LIMIT = 1 << 20, HEAD_LIMIT = 1024, BLOCK_LIMIT = 1024, CHANNEL_LIMIT = 4096, PATCH_LIMIT = 256 };
+
+typedef void (*SettingsReader)(JsonFile *file, void *config);
+bool settings_read(const char *folder, const char *name, SettingsReader read, void *config, Error *err);
+/* The same, but it leaves the config alone when there is no such file, or `folder` is empty. */
+bool settings_read_if_present(const char *folder, const char *name, SettingsReader read, void *config, Error *err);
+
+/* From the text encoder's config.json, if there is one. */
+bool settings_read_text_width(const char *folder, int64_t *width, Error *err);
+
+/* An absent key passes. */
+void refuse_unless_text(JsonFile *file, const char *key, const char *wanted);
+void refuse_unless_bool(JsonFile *file, const char *key, bool wanted);
+/* For scheduler_config.json: the settings that would change the samples, and that no family follows. */
+void refuse_other_spacings(JsonFile *file);
