@@ -78,6 +78,10 @@ TEST(each_setting_and_encoder_has_its_own_entries) {
     }
     rig->model.options.vae_dtype = rig->model.options.text_encoder_dtype = DTYPE_BF16;
     ENCODES(rig, 3, 2);
+    rig->model.options.vae_options.tiling = true;
+    ENCODES(rig, 3, 0);
+    rig->model.options.vae_options.tile_overlap = 32;
+    ENCODES(rig, 3, 0);
     rig->model.tokenizer_folder = (char *)test_file("spiece.model", "a", 1);
     ENCODES(rig, 0, 2);
     put_text("spiece.model", "b");
