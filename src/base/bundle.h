@@ -5,6 +5,8 @@
 #include "base/name_index.h"
 #include "base/shape.h"
 
+#include <string.h>
+
 /* A dense tensor. It owns nothing. */
 typedef struct Array {
     DType dtype;
@@ -13,6 +15,13 @@ typedef struct Array {
 } Array;
 
 static inline int64_t array_bytes(const Array *array) { return elements(array->shape) * dtype_size(array->dtype); }
+
+/* An element of a float32 array whose data may be unaligned, as in a mapped file. */
+static inline float float_at(const Array *array, int64_t index) {
+    float value;
+    memcpy(&value, (const char *)array->data + index * sizeof value, sizeof value);
+    return value;
+}
 
 typedef struct BundleEntry {
     char *name;

@@ -16,12 +16,6 @@ bool posterior_check(const Bundle *encoded, Shape latents, Error *err) {
     return true;
 }
 
-static float float_at(const Array *array, int64_t index) {
-    float value;
-    memcpy(&value, (const char *)array->data + index * sizeof value, sizeof value);
-    return value;
-}
-
 void posterior_draw(const Bundle *encoded, const RandomKey *key, float *latents) {
     const Array *mean = bundle_find(encoded, posterior_names[MEAN]);
     const Array *deviation = bundle_find(encoded, posterior_names[DEVIATION]);
