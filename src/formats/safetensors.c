@@ -164,10 +164,23 @@ void tensor_file_free(TensorFile *file) {
     if (!file) return;
     for (int64_t i = 0; i < file->mappings.count; i++) file_unmap(&file->mappings.items[i]);
     memory_free(file->mappings.items);
+    if (file->decoder) file->decoder->free(file->decoder);
     bundle_free(&file->tensors);
     json_decref(file->metadata);
     memory_free(file->path);
     memory_free(file);
+}
+
+bool tensor_file_load(const TensorFile *file, const char *name, Array *array, Error *err) {
+    const Array *found = bundle_find(&file->tensors, name);
+    if (!found) return fail(err, REEL_BAD_INPUT, "%s: the tensor \"%s\" is missing", file->path, name);
+    *array = *found;
+    return array->data || !file->decoder || (array->data = file->decoder->decode(file->decoder, name, err));
+}
+
+const void *tensor_file_fetch(void *file, const BundleEntry *entry, Error *err) {
+    Array array;
+    return tensor_file_load(file, entry->name, &array, err) ? array.data : NULL;
 }
 
 bool safetensors_read(const char *path, Bundle *tensors, Error *err) {

@@ -6,12 +6,21 @@
 
 #include <jansson.h>
 
-/* Named tensors, mapped read-only. Their data may be unaligned. */
+/* Makes, one at a time, the tensors that cannot be mapped as they are stored. */
+typedef struct TensorDecoder TensorDecoder;
+struct TensorDecoder {
+    /* The bytes lie in scratch memory, which the caller may change and the next call reuses. */
+    void *(*decode)(TensorDecoder *decoder, const char *name, Error *err);
+    void (*free)(TensorDecoder *decoder);
+};
+
+/* Named tensors, mapped read-only. Their data may be unaligned. With a decoder it may be NULL: use tensor_file_load. */
 typedef struct TensorFile {
     char *path;
     Bundle tensors;
     json_t *metadata; /* an object of strings, perhaps empty */
     LIST(Mapping) mappings;
+    TensorDecoder *decoder; /* optional; the file owns it */
 } TensorFile;
 
 /* `path` is one file, or a component's folder that holds one file or an index with its shards. */
@@ -21,6 +30,10 @@ bool safetensors_found_in(const char *folder);
 /* With no tensors yet, for the readers of other formats. */
 TensorFile *tensor_file_new(const char *path, Error *err);
 void tensor_file_free(TensorFile *file);
+/* A tensor with its data, which is valid until the next call. Absence is bad input. */
+bool tensor_file_load(const TensorFile *file, const char *name, Array *array, Error *err);
+/* The same as a TensorFetch, whose context is the file. */
+const void *tensor_file_fetch(void *file, const BundleEntry *entry, Error *err);
 
 /* Copies a whole file into `tensors`, with floats as float32 and other types as int64. */
 bool safetensors_read(const char *path, Bundle *tensors, Error *err);

@@ -93,7 +93,9 @@ Param *network_param(Network *network, const ParamSpec *spec, Error *err) {
     const TensorFile *file = file_of(network, spec);
     if (!file) return store_add_fresh(network->store, spec, network->options.key, err);
     if (!check_stored(network, spec, err)) return NULL;
-    return store_add_mapped(network->store, spec, bundle_find(&file->tensors, spec->name), err);
+    Array array = *bundle_find(&file->tensors, spec->name);
+    if (array.data) return store_add_mapped(network->store, spec, &array, err);
+    return tensor_file_load(file, spec->name, &array, err) ? store_add_copied(network->store, spec, &array, err) : NULL;
 }
 
 static Param *supply(void *network, const ParamSpec *spec, Error *err) { return network_param(network, spec, err); }

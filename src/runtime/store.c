@@ -78,8 +78,14 @@ bool store_write_mapped(Store *store, Param *param, const Array *mapped, Error *
 Param *store_add_mapped(Store *store, const ParamSpec *spec, const Array *mapped, Error *err) {
     bool borrows = store->backend->shares_host_memory && !spec->trainable && spec->role != ROLE_STATE &&
                    mapped->dtype == spec->dtype && (uintptr_t)mapped->data % (uintptr_t)dtype_size(spec->dtype) == 0;
-    Param *param = param_new(store, spec, borrows ? mapped->data : NULL, err);
-    return keep_if(param && (borrows || store_write_mapped(store, param, mapped, err)), store, param, err);
+    if (!borrows) return store_add_copied(store, spec, mapped, err);
+    Param *param = param_new(store, spec, mapped->data, err);
+    return keep_if(param != NULL, store, param, err);
+}
+
+Param *store_add_copied(Store *store, const ParamSpec *spec, const Array *values, Error *err) {
+    Param *param = param_new(store, spec, NULL, err);
+    return keep_if(param && store_write_mapped(store, param, values, err), store, param, err);
 }
 
 static bool initialise(Store *store, Param *param, RandomKey key, Error *err) {

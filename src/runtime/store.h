@@ -25,6 +25,8 @@ Param *store_find(const Store *store, const char *name);
 Param *store_add_fresh(Store *store, const ParamSpec *spec, RandomKey key, Error *err);
 /* `mapped` lies in a mapped file that outlives the store. A frozen weight is used where it lies, if it can be. */
 Param *store_add_mapped(Store *store, const ParamSpec *spec, const Array *mapped, Error *err);
+/* For values in scratch memory, which it may clear. */
+Param *store_add_copied(Store *store, const ParamSpec *spec, const Array *values, Error *err);
 
 /* Converts a piece at a time and gives the file's pages back, so that nothing is held twice. */
 bool store_write_mapped(Store *store, Param *param, const Array *mapped, Error *err);

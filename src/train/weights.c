@@ -52,7 +52,12 @@ static bool collect(const Learner *learner, Bundle *tensors, Error *err) {
     const TensorFile *original = lora_of(learner) ? NULL : learner->network->options.weights;
     for (int64_t i = 0; original && i < original->tensors.entries.count; i++) {
         const BundleEntry *entry = original->tensors.entries.items[i];
-        if (!bundle_borrow(tensors, entry->name, entry->array, err)) return false;
+        Array array = entry->array;
+        bool ok = array.data || name_index_find(&learner->optimizer.index, entry->name) >= 0
+                      ? bundle_borrow(tensors, entry->name, array, err)
+                      : tensor_file_load(original, entry->name, &array, err) &&
+                            bundle_copy(tensors, entry->name, &array, array.dtype, err);
+        if (!ok) return false;
     }
     for (int64_t i = 0; i < learner->optimizer.trainables.count; i++)
         if (!weights_add_param(learner, optimizer_param(&learner->optimizer, NULL, i), tensors, err)) return false;
