@@ -16,6 +16,7 @@ build  libutf8proc-dev needed   pkg-config --exists libutf8proc
 build  libxxhash-dev   needed   pkg-config --exists libxxhash
 build  libisal-dev     needed   pkg-config --exists libisal
 build  libpcre2-dev    needed   pkg-config --exists libpcre2-8
+build  zlib1g-dev      needed   pkg-config --exists zlib
 build  libavformat-dev optional pkg-config --exists libavformat
 build  libavcodec-dev  optional pkg-config --exists libavcodec
 build  libavfilter-dev optional pkg-config --exists libavfilter

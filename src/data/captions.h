@@ -33,6 +33,8 @@ typedef struct TextRows {
     int64_t *mask;
 } TextRows;
 
+/* `shape` is [B, L, D]; captions_make_rows takes L and D from the model. */
+bool text_rows_new(Bundle *batch, Shape shape, TextRows *rows, Error *err);
 bool captions_make_rows(const Captions *captions, int64_t count, Bundle *batch, TextRows *rows, Error *err);
 /* Fills one of the batch's rows with a caption, padded with zeros. */
 bool captions_load(const Captions *captions, int64_t place, TextRows rows, int64_t row, Error *err);

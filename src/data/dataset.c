@@ -1,6 +1,6 @@
 /* A dataset's samples, their buckets and their order. */
 #include "data/captions.h"
-#include "data/samples.h"
+#include "data/records.h"
 
 #include <stdlib.h>
 
@@ -55,6 +55,7 @@ Bucket dataset_bucket(const Dataset *dataset, int64_t index) { return dataset->b
 const char *dataset_sample_name(const Dataset *dataset, int64_t sample) { return dataset->samples.items[sample].path; }
 
 int64_t dataset_longest_caption(const Dataset *dataset) {
+    if (holds_records(dataset)) return records_longest_caption(dataset);
     const Captions *captions = dataset->captions;
     if (!captions) return 0;
     int64_t longest = 0;
@@ -65,6 +66,7 @@ int64_t dataset_longest_caption(const Dataset *dataset) {
 }
 
 uint64_t dataset_fingerprint(const Dataset *dataset) {
+    if (holds_records(dataset)) return records_fingerprint(dataset);
     Digest digest = digest_with(dataset->cache->clips.encoder, dataset->cache->texts.encoder.hex);
     for (int64_t i = 0; i < dataset->samples.count; i++) {
         const Sample *sample = &dataset->samples.items[i];

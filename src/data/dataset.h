@@ -14,14 +14,14 @@ typedef struct Bucket {
 } Bucket;
 
 typedef struct DataCounts {
-    int64_t clips_encoded, clips_cached, texts_encoded, texts_cached, skipped;
+    int64_t clips_encoded, clips_cached, texts_encoded, texts_cached, skipped, records_skipped;
 } DataCounts;
 
 typedef struct Data {
     Dataset *training; /* never empty */
     Dataset *held_out; /* from eval_data_dir or eval_fraction; NULL with neither */
     DataCounts counts;
-    struct Cache *cache;
+    struct Cache *cache; /* NULL when TFRecords hold all that is needed */
     struct Captions *captions;
 } Data;
 
@@ -46,6 +46,8 @@ int64_t dataset_longest_caption(const Dataset *dataset);
 uint64_t dataset_fingerprint(const Dataset *dataset);
 /* The sample's file, for messages. */
 const char *dataset_sample_name(const Dataset *dataset, int64_t sample);
+/* The timestep that a held-out TFRecord names, or -1. Either all samples have one, or none has. */
+int64_t dataset_sample_timestep(const Dataset *dataset, int64_t sample);
 
 int64_t dataset_steps_per_epoch(const Dataset *dataset, int64_t batch_size);
 /* Fills samples[0 .. batch_size) for a step counted from 0, as a pure function of the arguments. They share a bucket.

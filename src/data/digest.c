@@ -102,19 +102,25 @@ static bool read_digest(const char *path, Digest *digest, const Observer *observ
     return ok;
 }
 
-bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err) {
+bool digest_stamp(const char *path, Digest *stamp) {
     struct stat info;
-    if (stat(path, &info) != 0) return read_digest(path, digest, observer, err);
+    *stamp = (Digest){0};
+    if (stat(path, &info) != 0) return false;
     /* The change time cannot be set back, so it also catches a copy that keeps the modification time. */
     int64_t facts[] = {(int64_t)info.st_ino, info.st_size,        info.st_mtim.tv_sec,
                        info.st_mtim.tv_nsec, info.st_ctim.tv_sec, info.st_ctim.tv_nsec};
-    Digest stamp = digest_with(digest_of_bytes(facts, sizeof facts), path);
+    *stamp = digest_with(digest_of_bytes(facts, sizeof facts), path);
+    return time(NULL) - info.st_ctim.tv_sec >= SETTLED_SECONDS;
+}
+
+bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err) {
+    Digest stamp;
+    bool settled = digest_stamp(path, &stamp);
     int64_t known = name_index_find(&memo->index, stamp.hex);
     if (known >= 0) {
         *digest = memo->entries.items[known]->content;
         return true;
     }
-    bool settled = time(NULL) - info.st_ctim.tv_sec >= SETTLED_SECONDS;
     if (!read_digest(path, digest, observer, err)) return false;
     memo->changed |= settled;
     return !settled || remember(memo, (Remembered){stamp, *digest}, err);

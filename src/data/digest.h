@@ -16,6 +16,9 @@ Digest digest_of_bytes(const void *bytes, int64_t size);
 Digest digest_with(Digest before, const char *text);
 uint64_t digest_number(Digest digest);
 
+/* Of the file's path, inode, size and times. True if they are old enough that any later change will show in them. */
+bool digest_stamp(const char *path, Digest *stamp);
+
 /* Remembers each file's digest under its inode, size and times, so that an unchanged file is read only once. */
 typedef struct DigestMemo {
     const char *path; /* borrowed */

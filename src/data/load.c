@@ -1,6 +1,7 @@
 /* From cache entries to a batch. */
 #include "data/captions.h"
 #include "data/clips.h"
+#include "data/records.h"
 #include "models/posterior.h"
 
 static bool load_latents(const Dataset *dataset, const Sample *sample, RandomKey key, float *latents, Error *err) {
@@ -62,6 +63,7 @@ static int64_t choose_caption(const Dataset *dataset, const Sample *sample, Rand
 
 bool dataset_load(const Dataset *dataset, const int64_t *samples, const RandomKey *keys, int64_t count, Bundle *batch,
                   Error *err) {
+    if (holds_records(dataset)) return records_load(dataset, samples, keys, count, batch, err);
     const Model *model = dataset->job->model;
     Shape shape = model_latent_shape(model, count, dataset->samples.items[samples[0]].size);
     float *latents = bundle_new(batch, "latents", DTYPE_F32, shape, err);

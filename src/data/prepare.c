@@ -3,6 +3,8 @@
 #include "data/clips.h"
 #include "data/held_out.h"
 #include "data/pairs.h"
+#include "data/record_files.h"
+#include "data/records.h"
 #include "data/tally.h"
 
 /* The training data or the held-out data, as the user named it. */
@@ -11,6 +13,7 @@ typedef struct Part {
     Dataset **dataset;
     const char *condition_key, *condition_path;
     Listing listing;
+    Strings record_files; /* with any, there is no listing */
 } Part;
 
 typedef struct Preparation {
@@ -61,6 +64,8 @@ static bool list_parts(Preparation *work, Error *err) {
     const Job *job = work->job;
     for (int i = 0; i < work->part_count; i++) {
         Part *part = &work->parts[i];
+        if (!record_files_list(part->path, &part->record_files, job->observer, err)) return false;
+        if (part->record_files.count) continue;
         ListingOptions options = {
             part->key,
             job->model->traits.text_width > 0,
@@ -74,6 +79,13 @@ static bool list_parts(Preparation *work, Error *err) {
     return true;
 }
 
+static bool open_cache(Preparation *work, const Strings *extra_texts, Error *err) {
+    const Job *job = work->job;
+    bool encodes = (extra_texts && extra_texts->count) || job->config->caption_dropout_p > 0;
+    for (int i = 0; i < work->part_count; i++) encodes |= !work->parts[i].record_files.count;
+    return !encodes || (work->data->cache = cache_open(work->cache_root, job->model, job->observer, err));
+}
+
 static bool encode_clips(Preparation *work, Error *err) {
     Data *data = work->data;
     ClipEncoder encoder = {work->job, data->cache, &data->counts};
@@ -81,13 +93,18 @@ static bool encode_clips(Preparation *work, Error *err) {
     for (int i = 0; ok && i < work->part_count; i++) {
         const Part *part = &work->parts[i];
         Dataset *dataset = *part->dataset = dataset_new(work->job, data->cache, err);
-        ok = dataset && clips_encode(&encoder, &part->listing, work->size, dataset, err) &&
-             (dataset->samples.count || refuse_empty(part, part->listing.skipped + part->listing.sources.count, err));
+        RecordsRequest records = {part->key, part->path, &part->record_files, work->cache_root, .held_out = i > 0};
+        if (part->record_files.count)
+            ok = dataset && records_add(dataset, &records, &data->counts, err);
+        else
+            ok = dataset && clips_encode(&encoder, &part->listing, work->size, dataset, err) &&
+                 (dataset->samples.count ||
+                  refuse_empty(part, part->listing.skipped + part->listing.sources.count, err));
     }
     clip_encoder_close(&encoder);
     /* The memo only saves time, so a cache that is full and read-only still serves. */
     Error ignored;
-    digest_memo_save(&data->cache->memo, &ignored);
+    if (data->cache) digest_memo_save(&data->cache->memo, &ignored);
     return ok;
 }
 
@@ -106,6 +123,7 @@ static bool add_captions(Dataset *dataset, Captions *captions, Error *err) {
     const char *token = dataset->job->config->id_token;
     Tally missing = {0};
     dataset->captions = captions;
+    if (holds_records(dataset)) return true;
     for (int64_t i = 0; i < dataset->samples.count; i++) {
         Sample *sample = &dataset->samples.items[i];
         const char *caption = sample->caption ? sample->caption : "";
@@ -120,14 +138,14 @@ static bool add_captions(Dataset *dataset, Captions *captions, Error *err) {
 }
 
 static void tally_cut(const Dataset *dataset, Tally *cut) {
-    for (int64_t i = 0; dataset && i < dataset->samples.count; i++) {
+    for (int64_t i = 0; dataset && !holds_records(dataset) && i < dataset->samples.count; i++) {
         const Sample *sample = &dataset->samples.items[i];
         if (dataset->captions->list.items[sample->text].was_cut) tally_add(cut, sample->path);
     }
 }
 
 static bool encode_captions(Data *data, const Job *job, const Strings *extra_texts, Error *err) {
-    if (!job->model->traits.text_width) return true;
+    if (!job->model->traits.text_width || !data->cache) return true;
     Captions *captions = data->captions = captions_new(job, &data->cache->texts, err);
     data->training->caption_dropout = job->config->caption_dropout_p;
     bool ok = captions && add_captions(data->training, captions, err) &&
@@ -159,9 +177,12 @@ bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error 
     work.cache_root = text_is_empty(config->data_cache_dir) ? path_join(config->output_dir, "cache", err)
                                                             : text_copy(config->data_cache_dir, err);
     bool ok = work.cache_root && job_clip_size(job, &work.size, err) && check_keys(config, work.size, err) &&
-              list_parts(&work, err) && (data->cache = cache_open(work.cache_root, job->model, job->observer, err)) &&
-              encode_clips(&work, err) && arrange(data, job, err) && encode_captions(data, job, extra_texts, err);
-    for (int i = 0; i < work.part_count; i++) listing_free(&work.parts[i].listing);
+              list_parts(&work, err) && open_cache(&work, extra_texts, err) && encode_clips(&work, err) &&
+              arrange(data, job, err) && encode_captions(data, job, extra_texts, err);
+    for (int i = 0; i < work.part_count; i++) {
+        listing_free(&work.parts[i].listing);
+        strings_free(&work.parts[i].record_files);
+    }
     memory_free(work.cache_root);
     if (data->cache) digest_memo_free(&data->cache->memo);
     if (job->device) device_trim(job->device);

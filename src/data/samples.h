@@ -15,7 +15,8 @@ typedef struct Sample {
     int64_t text;  /* its place among the captions */
     int64_t order; /* in the listing */
     Digest condition_key;
-    int64_t span; /* the frames that its clip is drawn from */
+    int64_t span;          /* the frames that its clip is drawn from */
+    struct Record *record; /* for a sample of a TFRecord file, which has no entry and no caption; see records.h */
 } Sample;
 
 typedef LIST(Sample) Samples;

@@ -3,7 +3,11 @@
 
 #include "base/text.h"
 
+enum { RECORD_LENGTH_BYTES = 8, RECORD_CHECKSUM_BYTES = 4 };
+
 uint32_t crc32c(const void *bytes, int64_t size);
+/* Whether the bytes after these are their checksum. */
+bool tfrecord_checksum_follows(const uint8_t *bytes, int64_t size);
 
 bool tfrecord_append(Buffer *file, const void *record, int64_t size, Error *err);
 

@@ -1,25 +1,53 @@
 #include "train/loss.h"
 #include "train/run.h"
 
-bool run_held_out_loss(Run *run, double *loss, Error *err) {
-    const Config *config = run->job.config;
+/* One sample at one timestep. */
+typedef struct Probe {
+    int64_t sample, timestep;
+    int64_t share; /* it makes one part in this many of the loss */
+} Probe;
+
+typedef LIST(Probe) Probes;
+
+static bool probe_every_timestep(const Dataset *held_out, const Config *config, Probes *probes, Error *err) {
     const Ints *timesteps = &config->timesteps_list;
-    int64_t held = dataset_count(run->data.held_out), used = MIN(held, config->eval_max_number_of_samples_in_bucket);
-    int64_t total = used * timesteps->count;
+    int64_t held = dataset_count(held_out), used = MIN(held, config->eval_max_number_of_samples_in_bucket);
+    for (int64_t i = 0, total = used * timesteps->count; i < total; i++) {
+        /* Samples are in the order of their buckets, so a part of them is spread over all. */
+        Probe probe = {i / timesteps->count * held / used, timesteps->items[i % timesteps->count], total};
+        if (!LIST_PUSH(probes, probe, err)) return false;
+    }
+    return true;
+}
+
+/* Each timestep counts the same, however many records have it. */
+static bool probe_own_timesteps(const Dataset *held_out, Probes *probes, Error *err) {
+    int64_t counts[TIMESTEP_COUNT + 1] = {0}, distinct = 0;
+    for (int64_t i = 0; i < dataset_count(held_out); i++) distinct += !counts[dataset_sample_timestep(held_out, i)]++;
+    for (int64_t i = 0; i < dataset_count(held_out); i++) {
+        int64_t timestep = dataset_sample_timestep(held_out, i);
+        if (!LIST_PUSH(probes, ((Probe){i, timestep, counts[timestep] * distinct}), err)) return false;
+    }
+    return true;
+}
+
+bool run_held_out_loss(Run *run, double *loss, Error *err) {
+    const Dataset *held_out = run->data.held_out;
+    Probes probes = {0};
     Pass pass = {0};
     Bundle *results = &run->learner.results;
-    bool ok = true;
+    bool ok = dataset_sample_timestep(held_out, 0) < 0 ? probe_every_timestep(held_out, run->job.config, &probes, err)
+                                                       : probe_own_timesteps(held_out, &probes, err);
     *loss = 0;
-    for (int64_t i = 0; ok && i < total; i++) {
-        /* Samples are in the order of their buckets, so a part of them is spread over all. */
-        int64_t sample = i / timesteps->count * held / used;
+    for (int64_t i = 0; ok && i < probes.count; i++) {
+        Probe probe = probes.items[i];
         ok = may_go_on(run->job.observer, err) &&
-             batches_make_held_out(&run->batches, run->data.held_out, sample, timesteps->items[i % timesteps->count],
-                                   &pass, err) &&
+             batches_make_held_out(&run->batches, held_out, probe.sample, probe.timestep, &pass, err) &&
              network_run(run->learner.network, loss_recipe(run->job.model), &pass.feeds, results, err);
-        if (ok) *loss += *(const float *)bundle_find(results, "loss")->data / (double)total;
-        if (ok) tell_progress(run->job.observer, "held-out loss", i + 1, total, "");
+        if (ok) *loss += *(const float *)bundle_find(results, "loss")->data / (double)probe.share;
+        if (ok) tell_progress(run->job.observer, "held-out loss", i + 1, probes.count, "");
     }
     pass_free(&pass);
+    memory_free(probes.items);
     return ok;
 }
