@@ -53,33 +53,60 @@ static bool read_folder_frames(const char *folder, Frames *frames, ClipInfo *inf
         fail(err, REEL_BAD_INPUT, "the folder %s holds no images", folder);
         ok = advise(err, "name a video, an image or a folder of frames");
     }
-    for (int64_t i = 0; ok && i < paths.count && !frames_are_full(frames); i++)
-        ok = read_media_frames(paths.items[i], frames, &(ClipInfo){0}, observer, err);
+    frames->from_folder = true;
+    while (ok && frames_index(frames) < paths.count && !frames_are_full(frames)) {
+        ok = may_go_on(observer, err) &&
+             read_media_frames((ClipFile){paths.items[frames_index(frames)]}, frames, &(ClipInfo){0}, observer, err);
+        if (!frames->out) frames->count = MIN(paths.count, frames->request->frames);
+    }
     info->kind = CLIP_FRAME_FOLDER;
     info->source_frames = paths.count;
     strings_free(&paths);
     return ok;
 }
 
-bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
-               Error *err) {
+static bool gather(ClipFile file, Frames *frames, ClipInfo *info, const Observer *observer, Error *err) {
+    const ClipRequest *request = frames->request;
     assert(request->frames > 0);
+    *info = (ClipInfo){.fps = request->fps};
+    bool ok;
+    if (!file.archive && path_is_folder(file.path))
+        ok = read_folder_frames(file.path, frames, info, observer, err);
+    else if (!file.archive && clip_kind_of_name(file.path) == CLIP_TENSOR)
+        ok = read_tensor_frames(file.path, frames, info, observer, err);
+    else
+        ok = read_media_frames(file, frames, info, observer, err);
+    frames_close(frames);
+    info->frames = frames->count;
+    info->height = frames->source_height;
+    info->width = frames->source_width;
+    if (request->step > 0) info->fps /= request->step;
+    return ok &&
+           (frames->count || fail(err, REEL_BAD_INPUT, "%s ends before frame %" PRId64, file.path, request->start));
+}
+
+bool clip_read_file(ClipFile file, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
+                    Error *err) {
     if (request->channels != 1 && request->channels != 3) {
-        fail(err, REEL_BAD_INPUT, "%s cannot be read as %" PRId64 " channels", path, request->channels);
+        fail(err, REEL_BAD_INPUT, "%s cannot be read as %" PRId64 " channels", file.path, request->channels);
         return advise(err, "use a model of 1 or 3 channels");
     }
-    ClipInfo found = {.fps = request->fps};
-    Frames frames = {request, out};
-    bool ok;
-    if (path_is_folder(path))
-        ok = read_folder_frames(path, &frames, &found, observer, err);
-    else if (clip_kind_of_name(path) == CLIP_TENSOR)
-        ok = read_tensor_frames(path, &frames, &found, observer, err);
-    else
-        ok = read_media_frames(path, &frames, &found, observer, err);
-    frames_close(&frames);
-    if (info) *info = found;
-    return ok;
+    ClipInfo unwanted;
+    if (!info) info = &unwanted;
+    if (!gather(file, &(Frames){request, out}, info, observer, err)) return false;
+    if (info->damaged) clip_warn_of_damage(file.path, info, observer);
+    return true;
+}
+
+bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
+               Error *err) {
+    return clip_read_file((ClipFile){path}, request, out, info, observer, err);
+}
+
+bool clip_survey(ClipFile file, double fps, int64_t enough, bool whole, ClipInfo *info, const Observer *observer,
+                 Error *err) {
+    ClipRequest request = {whole ? CLIP_FRAME_LIMIT : enough, .fps = fps};
+    return gather(file, &(Frames){&request, .skims_after = enough}, info, observer, err);
 }
 
 void clip_warn_of_damage(const char *path, const ClipInfo *info, const Observer *observer) {

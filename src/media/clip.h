@@ -4,8 +4,12 @@
 
 #include "base/bundle.h"
 #include "base/observer.h"
+#include "media/resize.h"
 
-enum { CLIP_PIXEL_LIMIT = 1 << 28 }; /* in one frame, read or made */
+enum {
+    CLIP_PIXEL_LIMIT = 1 << 28, /* in one frame, read or made */
+    CLIP_FRAME_LIMIT = 1 << 22  /* that a survey counts */
+};
 
 typedef enum ClipKind { CLIP_NONE, CLIP_VIDEO, CLIP_IMAGE, CLIP_FRAME_FOLDER, CLIP_TENSOR } ClipKind;
 
@@ -16,28 +20,50 @@ bool clip_name_is_litter(const char *name);
 /* Appends the paths of a folder's images, in the order of their numbers: 2.png before 10.png. */
 bool clip_list_frames(const char *folder, Strings *paths, Error *err);
 
+/* Where a source lies. For a video or an image inside an archive, `path` is only its name. */
+typedef struct ClipFile {
+    const char *path;
+    const char *archive; /* or NULL */
+    int64_t offset, size;
+} ClipFile;
+
 typedef struct ClipRequest {
-    int64_t frames;        /* the most to take, from the start; a shorter source gives fewer */
+    int64_t frames;        /* the most to take; a shorter source gives fewer */
     int64_t height, width; /* 0: the source's own, in proportion to the other side if that is given */
     int64_t channels;      /* 1 or 3 */
     double fps;            /* videos are resampled to this rate; 0 takes every frame */
+    /* Counted in frames at that rate, the clip's frame k lies at start + k * step. A step of 0 is 1. */
+    int64_t start;
+    double step;
+    Fit fit;
+    bool mirrored;
 } ClipRequest;
 
 typedef struct ClipInfo {
     ClipKind kind;
-    double fps; /* of the frames taken; the requested rate for a source that has none */
-    /* The frames that were decoded and their mean rate (0 for a source that has none). They describe the whole source
-     * when it gave fewer frames than were asked for. */
+    double fps;           /* of the frames taken; the requested rate for a source that has none */
+    int64_t frames;       /* taken, or counted */
+    double height, width; /* of the source as it is shown */
+    /* The frames up to the last that was decoded, and their mean rate (0 for a source that has none). They describe the
+     * whole source when it gave fewer frames than were asked for. */
     int64_t source_frames;
     double source_fps;
-    bool damaged; /* part of what was needed is cut off or does not decode; the observer was warned */
+    bool damaged;      /* part of what was needed is cut off or does not decode; the observer was warned */
+    bool out_of_range; /* a tensor file holds values outside [-1, 1]; the observer was warned */
+    int64_t decoded;   /* what the reading cost */
 } ClipInfo;
 
 /* Reads a video, an image, a folder of frames or a tensor file that holds `video`, and puts `video`, of at least one
- * frame, in `out`. Pictures are turned upright, scaled to cover the size, and cropped at the centre. Frame k is the
+ * frame, in `out`. Pictures are turned upright and fitted to the size. Frame k is the
  * source's frame nearest to k / fps. A file that cannot be used is bad input. `info` may be NULL. */
 bool clip_read(const char *path, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
                Error *err);
+bool clip_read_file(ClipFile file, const ClipRequest *request, Bundle *out, ClipInfo *info, const Observer *observer,
+                    Error *err);
+/* Finds a source's size, and counts the frames that it gives at `fps`: up to `enough`, or with `whole` all of them.
+ * Either way it decodes little more than `enough`. It warns of nothing. */
+bool clip_survey(ClipFile file, double fps, int64_t enough, bool whole, ClipInfo *info, const Observer *observer,
+                 Error *err);
 /* The warning that clip_read gives of a damaged source, for those who remember what it found. */
 void clip_warn_of_damage(const char *path, const ClipInfo *info, const Observer *observer);
 /* Keeps the first `frames` of the bundle's `video`, in place. Pointers to that Array stay valid. */

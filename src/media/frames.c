@@ -7,7 +7,10 @@
 enum { FIRST_CAPACITY = 257 };
 
 bool frames_choose_size(Frames *frames, double height, double width, Error *err) {
-    if (frames->picture) return true;
+    if (frames->source_height > 0) return true;
+    frames->source_height = height;
+    frames->source_width = width;
+    if (!frames->out) return true;
     const ClipRequest *request = frames->request;
     double scale = request->height ? (double)request->height / height : 1;
     if (request->width) scale = (double)request->width / width;
@@ -39,13 +42,25 @@ static bool grow(Frames *frames, Error *err) {
     return frames->video != NULL;
 }
 
+static void copy_picture(Frames *frames) {
+    int64_t width = frames->width, area = frames->height * width;
+    for (int64_t c = 0; c < frames->request->channels; c++) {
+        float *to = frames->video + (c * frames->capacity + frames->count) * area;
+        const float *from = frames->picture + c * area;
+        if (!frames->request->mirrored)
+            memcpy(to, from, area * sizeof *to);
+        else
+            for (int64_t row = 0; row < area; row += width)
+                for (int64_t x = 0; x < width; x++) to[row + x] = from[row + width - 1 - x];
+    }
+}
+
 bool frames_append(Frames *frames, Error *err) {
-    assert(frames->picture && !frames_are_full(frames));
-    if (frames->count == frames->capacity && !grow(frames, err)) return false;
-    int64_t area = frames->height * frames->width;
-    for (int64_t c = 0; c < frames->request->channels; c++)
-        memcpy(frames->video + (c * frames->capacity + frames->count) * area, frames->picture + c * area,
-               area * sizeof(float));
+    assert(!frames_are_full(frames));
+    if (frames->out) {
+        if (frames->count == frames->capacity && !grow(frames, err)) return false;
+        copy_picture(frames);
+    }
     frames->count++;
     return true;
 }

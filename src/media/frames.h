@@ -3,10 +3,13 @@
 
 #include "media/clip.h"
 
-/* Set `request` and `out`, and leave the rest zero. */
+/* Set `request` and `out`, and leave the rest zero. With no `out`, frames are only counted. */
 typedef struct Frames {
     const ClipRequest *request;
     Bundle *out;
+    int64_t skims_after; /* once it has counted this many, a video may skip to its end; 0 is never */
+    bool from_folder;    /* so each file gives one frame */
+    double source_height, source_width;
     int64_t height, width;
     float *picture; /* [channels, height, width]: the source draws here, then appends it */
     float *video;
@@ -14,6 +17,14 @@ typedef struct Frames {
 } Frames;
 
 static inline bool frames_are_full(const Frames *frames) { return frames->count >= frames->request->frames; }
+
+/* Where the next frame lies in the source, in frames at the requested rate. */
+static inline double frames_position(const Frames *frames) {
+    return (double)frames->request->start +
+           (double)frames->count * (frames->request->step > 0 ? frames->request->step : 1);
+}
+/* The same for a source that has no rate. */
+static inline int64_t frames_index(const Frames *frames) { return (int64_t)(frames_position(frames) + 0.5); }
 
 /* Given the size at which a source picture is shown, fixes the clip's. Only the first call counts. */
 bool frames_choose_size(Frames *frames, double height, double width, Error *err);

@@ -18,8 +18,12 @@ static ResizeAxis centred(int64_t from, int64_t to, double step) {
     return (ResizeAxis){from, to, ((double)from - extent) / 2, extent};
 }
 
-Resize resize_to_cover(int64_t height, int64_t width, double pixel_aspect, int64_t new_height, int64_t new_width) {
+Resize resize_to_fit(Fit fit, int64_t height, int64_t width, double pixel_aspect, int64_t new_height,
+                     int64_t new_width) {
+    if (fit == FIT_STRETCH)
+        return (Resize){{height, new_height, 0, (double)height}, {width, new_width, 0, (double)width}};
     double step = fmin((double)height / (double)new_height, (double)width * pixel_aspect / (double)new_width);
+    if (fit == FIT_CROP) step = fmin(step, 1);
     return (Resize){centred(height, new_height, step), centred(width, new_width, step / pixel_aspect)};
 }
 

@@ -13,7 +13,14 @@ typedef struct Resize {
     ResizeAxis rows, columns;
 } Resize;
 
-/* Scales to cover the new size and crops the centre. `pixel_aspect` is a source pixel's width over its height. */
-Resize resize_to_cover(int64_t height, int64_t width, double pixel_aspect, int64_t new_height, int64_t new_width);
+typedef enum Fit {
+    FIT_COVER,   /* scales to cover the new size, and crops the centre */
+    FIT_STRETCH, /* keeps the whole picture */
+    FIT_CROP     /* crops the centre, and scales only a picture that is too small */
+} Fit;
+
+/* `pixel_aspect` is a source pixel's width over its height. */
+Resize resize_to_fit(Fit fit, int64_t height, int64_t width, double pixel_aspect, int64_t new_height,
+                     int64_t new_width);
 /* Without scaling, values are copied exactly. With it they may overshoot at edges. */
 bool resize_plane(const Resize *resize, const float *from, float *to, Error *err);

@@ -5,4 +5,4 @@
 
 bool read_tensor_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err);
 /* A video or an image, told apart by content. */
-bool read_media_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err);
+bool read_media_frames(ClipFile file, Frames *frames, ClipInfo *info, const Observer *observer, Error *err);

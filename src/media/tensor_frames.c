@@ -43,14 +43,19 @@ static bool load_plane(TensorClip *clip, int64_t channel, int64_t frame, float *
 }
 
 static bool take_frames(TensorClip *clip, Frames *frames, Error *err) {
-    Resize resize = resize_to_cover(clip->height, clip->width, 1, frames->height, frames->width);
+    if (!frames->out) {
+        frames->count = MIN(clip->frames, frames->request->frames);
+        return true;
+    }
+    Resize resize = resize_to_fit(frames->request->fit, clip->height, clip->width, 1, frames->height, frames->width);
     int64_t area = frames->height * frames->width;
     float *scaled = NEW(float, clip->channels *area + clip->height * clip->width, err);
     bool ok = scaled != NULL;
-    while (ok && frames->count < clip->frames && !frames_are_full(frames)) {
+    while (ok && frames_index(frames) < clip->frames && !frames_are_full(frames)) {
         float *plane = scaled + clip->channels * area;
         for (int64_t c = 0; ok && c < clip->channels; c++)
-            ok = load_plane(clip, c, frames->count, plane, err) && resize_plane(&resize, plane, scaled + c * area, err);
+            ok = load_plane(clip, c, frames_index(frames), plane, err) &&
+                 resize_plane(&resize, plane, scaled + c * area, err);
         /* Trims the filter's overshoot, and nothing that the file holds. */
         float limit = MAX(clip->largest, 1), rgb[3];
         for (int64_t i = 0; ok && i < area; i++) {
@@ -70,7 +75,8 @@ bool read_tensor_frames(const char *path, Frames *frames, ClipInfo *info, const 
     if (ok &&
         !(frames_choose_size(frames, (double)clip.height, (double)clip.width, err) && take_frames(&clip, frames, err)))
         ok = fail_within(err, "%s", path);
-    if (ok && clip.largest > 1.01F)
+    info->out_of_range = clip.largest > 1.01F;
+    if (ok && info->out_of_range)
         tell(observer, REEL_WARNING, "%s holds values as large as %g, but pixels belong in [-1, 1]", path,
              clip.largest);
     info->kind = CLIP_TENSOR;

@@ -9,9 +9,9 @@ static bool refuse(const char *verb, const char *name, Error *err) {
                        "build again");
 }
 
-bool read_media_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err) {
+bool read_media_frames(ClipFile file, Frames *frames, ClipInfo *info, const Observer *observer, Error *err) {
     (void)frames, (void)info, (void)observer;
-    return refuse("read", path, err);
+    return refuse("read", file.path, err);
 }
 
 bool clip_check_output(const char *path, Error *err) { return refuse("write", path, err); }

@@ -81,7 +81,55 @@ TEST(a_long_video_costs_only_the_frames_taken) {
     Footage hour = {"color=gray:16x16:r=2:d=3600,format=yuv420p", "mpeg4"};
     Read read = read_as(footage_file("hour.mp4", hour), (ClipRequest){5, .channels = 3, .fps = 2});
     assert_int_equal(read.video.shape.dim[2], 5);
-    assert_int_equal(read.info.source_frames, 5);
+    assert_int_equal(read.info.decoded, 5);
+    read = read_as(test_path("hour.mp4"), (ClipRequest){5, .channels = 3, .fps = 2, .start = 1000, .step = 1500});
+    assert_true(read.video.shape.dim[2] == 5 && read.info.decoded < 100);
+    ClipInfo info;
+    OK(clip_survey((ClipFile){test_path("hour.mp4")}, 3, 5, true, &info, NULL, &test_error));
+    assert_true(info.frames == 10800 && info.source_frames == 7200 && info.decoded < 30);
+}
+
+TEST(a_late_window_holds_the_frames_that_reading_from_the_start_gives) {
+    static const struct {
+        const char *name, *codec, *options;
+    } files[] = {{"a.mp4", "mpeg4", "bf=2:g=9"},       {"one key.mp4", "mpeg4", "g=600"},
+                 {"a.avi", "mpeg4", "bf=2:g=9"},       {"a.ts", "mpeg2video", "bf=2:g=15"},
+                 {"a.mpg", "mpeg2video", "bf=2:g=15"}, {"a.flv", "flv", "g=20"},
+                 {"a.mkv", "libx264", "g=50"},         {"open.mp4", "libx264", "g=20:x264-params=open-gop=1"},
+                 {"b.ts", "libx264", "g=90"}};
+    for (int i = 0; i < COUNT(files); i++) {
+        Footage footage = {"testsrc2=32x32:r=30000/1001:d=20,format=yuv420p", files[i].codec, files[i].options};
+        const char *path = footage_file(files[i].name, footage);
+        Read all = read_as(path, (ClipRequest){INT64_MAX, .channels = 1, .fps = 16});
+        ClipInfo info;
+        OK(clip_survey((ClipFile){path}, 16, 5, true, &info, NULL, &test_error));
+        assert_true(info.frames == all.info.frames && !info.damaged && info.height == 32);
+        for (int64_t start = 0; start < info.frames; start += 29) {
+            int64_t step = start % 2 ? 1 : 97, area = 32 * 32;
+            Read part = read_as(path, (ClipRequest){3, .channels = 1, .fps = 16, start, (double)step});
+            assert_int_equal(part.info.frames, MIN(3, ceil_div(info.frames - start, step)));
+            assert_string_equal(part.listener->heard, "");
+            for (int64_t k = 0; k < part.info.frames; k++)
+                if (memcmp((char *)part.video.data + 4 * k * area,
+                           (char *)all.video.data + 4 * (start + k * step) * area, 4 * area) != 0)
+                    FAIL("%s: frame %d from %d", files[i].name, (int)k, (int)start);
+        }
+        REFUSED(try_to_read(path, (ClipRequest){3, .channels = 1, .fps = 16, info.frames}, &(Read){0}), REEL_BAD_INPUT,
+                "ends before frame");
+    }
+}
+
+TEST(a_survey_counts_what_decodes_of_a_long_file_that_is_cut_off) {
+    static const char *const names[] = {"a.mp4", "a.mkv"};
+    for (int i = 0; i < COUNT(names); i++) {
+        Footage footage = {"testsrc2=32x32:r=10:d=60,format=yuv420p", "mpeg4", i ? NULL : "movflags=faststart"};
+        Buffer bytes = bytes_of(footage_file(names[i], footage));
+        const char *path = test_file(names[i], bytes.items, bytes.count * 2 / 3);
+        ClipInfo info;
+        OK(clip_survey((ClipFile){path}, 10, 5, true, &info, NULL, &test_error));
+        assert_true(info.damaged && info.frames < 500);
+        assert_int_equal(info.frames, read_at(path, 10).info.frames);
+    }
 }
 
 TEST(audio_and_cover_art_are_passed_over) {

@@ -32,8 +32,8 @@ TEST(scaling_to_cover_is_that_of_pillow) {
     for (int64_t i = 0; i < cases.entries.count; i++) {
         const Array *expected = &cases.entries.items[i]->array;
         Array actual = {DTYPE_F32, expected->shape, test_memory(array_bytes(expected))};
-        Resize resize =
-            resize_to_cover(source->shape.dim[0], source->shape.dim[1], 1, actual.shape.dim[0], actual.shape.dim[1]);
+        Resize resize = resize_to_fit(FIT_COVER, source->shape.dim[0], source->shape.dim[1], 1, actual.shape.dim[0],
+                                      actual.shape.dim[1]);
         OK(resize_plane(&resize, source->data, actual.data, &test_error));
         CLOSE(&actual, expected, 1e-5, cases.entries.items[i]->name);
     }
@@ -68,6 +68,25 @@ TEST(a_crop_without_scaling_keeps_whole_pixels_of_the_first_frames) {
     for (int i = 0; i < 3 * 2 * 6 * 4; i++)
         assert_true(level_at(crop, i / 48, i / 24 % 2, i / 4 % 6, i % 4) ==
                     level_at(clip, i / 48, i / 24 % 2, i / 4 % 6, i % 4 + 2));
+}
+
+TEST(each_fit_shows_its_own_part_of_the_picture) {
+    /* Each pixel's level is its column's centre. */
+    Array ramp = random_clip(SHAPE(1, 1, 1, 40, 160));
+    for (int i = 0; i < 40 * 160; i++) ((float *)ramp.data)[i] = ((float)(i % 160) + 0.5F) / 127.5F - 1;
+    static const double columns_per_pixel[] = {[FIT_COVER] = 2, [FIT_STRETCH] = 8, [FIT_CROP] = 1};
+    for (Fit fit = 0; fit < COUNT(columns_per_pixel); fit++)
+        for (int mirrored = 0; mirrored < 2; mirrored++) {
+            Array clip =
+                read_as(tensor_file("video", ramp), (ClipRequest){1, 20, 20, 1, .fit = fit, .mirrored = mirrored})
+                    .video;
+            for (int x = 2; x < 18; x++)
+                assert_float_equal(level_at(clip, 0, 0, 7, mirrored ? 19 - x : x),
+                                   80 + (x - 9.5) * columns_per_pixel[fit], 1e-3);
+        }
+    Array covered = read_as(tensor_file("video", ramp), (ClipRequest){1, 80, 80, 1}).video;
+    Array too_small = read_as(tensor_file("video", ramp), (ClipRequest){1, 80, 80, 1, .fit = FIT_CROP}).video;
+    CLOSE(&too_small, &covered, 0, "a crop of a small picture");
 }
 
 TEST(a_missing_side_keeps_the_proportion) {

@@ -1,8 +1,6 @@
 #ifdef REEL_WITH_MEDIA
 #include "media/ffmpeg/decoder.h"
 
-#include "media/clip.h"
-
 #include <math.h>
 
 /* Containers that hold their own pictures. Playlists, which open other files and URLs, are not among them. */
@@ -13,8 +11,10 @@ static const char containers[] = "mov,matroska,avi,gif,apng,asf,flv,mpeg,mpegts,
 /* A file may end this many seconds before its header says so, and still be whole. */
 static const double end_slack = 0.25;
 
-static bool open_container(Decoder *decoder, const char *path, Error *err) {
-    char *url = text_format(err, "file:%s", path);
+static bool open_container(Decoder *decoder, ClipFile file, Error *err) {
+    char *url = file.archive ? text_format(err, "subfile,,start,%" PRId64 ",end,%" PRId64 ",,:file:%s", file.offset,
+                                           file.offset + file.size, file.archive)
+                             : text_format(err, "file:%s", file.path);
     if (!url) return false;
     int code = avio_open(&decoder->file, url, AVIO_FLAG_READ);
     memory_free(url);
@@ -90,11 +90,20 @@ static bool is_still(const char *container, const char *path) {
     return text_ends_with(container, "_pipe") || clip_kind_of_name(path) == CLIP_IMAGE;
 }
 
-bool decoder_open(Decoder *decoder, const char *path, Error *err) {
+/* In these, a frame has the same timestamp however it is reached. */
+static bool can_seek(const char *container) {
+    static const char *const timed[] = {"mov", "matroska", "avi", "asf", "flv", "mpegts", "mxf", "nut", "yuv4mpegpipe"};
+    for (int i = 0; i < COUNT(timed); i++)
+        if (text_starts_with(container, timed[i])) return true;
+    return false;
+}
+
+bool decoder_open(Decoder *decoder, ClipFile file, Error *err) {
     *decoder = (Decoder){0};
     ffmpeg_silence();
-    if (!open_container(decoder, path, err) || !choose_stream(decoder, err)) return false;
-    decoder->is_still = is_still(decoder->format->iformat->name, path);
+    if (!open_container(decoder, file, err) || !choose_stream(decoder, err)) return false;
+    decoder->is_still = is_still(decoder->format->iformat->name, file.path);
+    decoder->can_seek = can_seek(decoder->format->iformat->name);
     return open_codec(decoder, err);
 }
 
@@ -125,6 +134,8 @@ static int feed(Decoder *decoder) {
         }
         note_progress(decoder, packet);
         if (packet->stream_index != decoder->stream->index || !packet->size) continue;
+        if (decoder->awaits_key_frame && !(packet->flags & AV_PKT_FLAG_KEY)) continue;
+        decoder->awaits_key_frame = false;
         code = packet->flags & AV_PKT_FLAG_CORRUPT ? AVERROR_INVALIDDATA : avcodec_send_packet(decoder->codec, packet);
         av_packet_unref(packet);
         return code;
@@ -143,6 +154,12 @@ bool decoder_next(Decoder *decoder, AVFrame *frame, Error *err) {
         if (code == AVERROR(ENOMEM)) return ffmpeg_fail(err, REEL_FAILED, code, "it cannot be decoded");
         decoder->damaged |= code < 0;
     }
+}
+
+bool decoder_seek(Decoder *decoder, int64_t timestamp) {
+    avcodec_flush_buffers(decoder->codec);
+    decoder->awaits_key_frame = true;
+    return av_seek_frame(decoder->format, decoder->stream->index, timestamp, AVSEEK_FLAG_BACKWARD) >= 0;
 }
 
 void decoder_close(Decoder *decoder) {

@@ -148,7 +148,7 @@ static bool render(Canvas *canvas, const AVFrame *frame, const Colours *colours,
 /* Scaling comes after laying over white, or hidden colours would bleed into the edges. */
 static bool render_with_alpha(Canvas *canvas, const AVFrame *frame, const Colours *colours, Resize resize, Error *err) {
     int64_t area = resize.rows.to * resize.columns.to, source_area = (int64_t)frame->width * frame->height;
-    Resize whole = resize_to_cover(frame->height, frame->width, 1, frame->height, frame->width);
+    Resize whole = resize_to_fit(FIT_COVER, frame->height, frame->width, 1, frame->height, frame->width);
     bool ok = render(canvas, frame, colours, whole, err) && LIST_RESERVE(&canvas->scaled, 3 * area, err);
     for (int c = 0; ok && c < 3; c++)
         ok = resize_plane(&resize, canvas->colours.items + c * source_area, canvas->scaled.items + c * area, err);
@@ -161,8 +161,8 @@ static void mirror(ResizeAxis *axis) { axis->start = (double)axis->from - axis->
 static Resize stored_crop(const AVFrame *frame, Orientation orientation, double pixel_aspect, const Frames *frames) {
     bool transposed = orientation.transposed;
     Resize resize =
-        resize_to_cover(frame->height, frame->width, pixel_aspect, transposed ? frames->width : frames->height,
-                        transposed ? frames->height : frames->width);
+        resize_to_fit(frames->request->fit, frame->height, frame->width, pixel_aspect,
+                      transposed ? frames->width : frames->height, transposed ? frames->height : frames->width);
     if (orientation.flip_x) mirror(transposed ? &resize.rows : &resize.columns);
     if (orientation.flip_y) mirror(transposed ? &resize.columns : &resize.rows);
     return resize;
@@ -187,6 +187,7 @@ bool picture_draw(Canvas *canvas, const AVFrame *frame, Orientation orientation,
     if (!describe_colours(frame, &colours, err) || !frames_choose_size(frames, orientation.transposed ? width : height,
                                                                        orientation.transposed ? height : width, err))
         return false;
+    if (!frames->out) return true;
     Resize resize = stored_crop(frame, orientation, pixel_aspect, frames);
     if (!(colours.alpha ? render_with_alpha : render)(canvas, frame, &colours, resize, err)) return false;
     draw_upright(colours.alpha ? canvas->scaled.items : canvas->colours.items, orientation, frames);
