@@ -50,8 +50,9 @@ static bool look_up(const ClipEncoder *encoder, Clip *clip, Error *err) {
     if (available >= 1 && available <= (double)clip->request.frames && kind > CLIP_NONE && kind <= CLIP_TENSOR) {
         const Model *model = encoder->job->model;
         clip->available = (int64_t)available;
-        clip->info = (ClipInfo){(ClipKind)kind, entry_fact(entry, "fps"), llround(entry_fact(entry, "source_frames")),
-                                entry_fact(entry, "source_fps"), entry_fact(entry, "damaged") != 0};
+        clip->info = (ClipInfo){
+            (ClipKind)kind, entry_fact(entry, "fps"), .source_frames = llround(entry_fact(entry, "source_frames")),
+            .source_fps = entry_fact(entry, "source_fps"), .damaged = entry_fact(entry, "damaged") != 0};
         ClipSize size = {model_valid_frames(model, clip->available), clip->request.height, clip->request.width};
         Shape pixels = SHAPE(1, clip->request.channels, clip->available, size.height, size.width);
         clip->cached = clip->whole ? bundle_require(&entry->tensors, "latents", DTYPE_F32, pixels, err) != NULL
@@ -134,10 +135,10 @@ static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
                     {"damaged", info->damaged}};
     Bundle entry = {0}, *encoded = &encoder->encoded;
     const Array *video = bundle_find(&encoder->pixels, "video");
-    bool ok = (clip->whole ? bundle_borrow(&entry, "latents", *video, err)
-                           : encoder->codec->encode(encoder->codec, video, encoded, err) &&
-                                 latents_fit(encoded, model, clip->sample.size, err) &&
-                                 keep_posterior(&entry, encoded, err)) &&
+    bool ok = (clip->whole
+                   ? bundle_borrow(&entry, "latents", *video, err)
+                   : encoder->codec->encode(encoder->codec, video, encoded, err) &&
+                         latents_fit(encoded, model, clip->sample.size, err) && keep_posterior(&entry, encoded, err)) &&
               shelf_write(&encoder->cache->clips, clip->sample.key, &entry, facts, COUNT(facts), err);
     encoder->codec->observer = NULL;
     bundle_free(&entry);
