@@ -55,7 +55,7 @@ bool output_check_clips(const Config *config, int64_t clips, Error *err) {
 bool output_write(const Job *job, const Bundle *tensors, Error *err) {
     const char *path = job->config->out;
     bool ok = is_tensor_file(path) ? safetensors_write(path, tensors, NULL, err)
-                                   : clip_write(path, bundle_find(tensors, "video"), job_fps(job), err);
+                                   : clip_write(path, bundle_find(tensors, "video"), job_export_fps(job), err);
     if (ok) tell(job->observer, REEL_INFO, "wrote %s", path);
     return ok;
 }

@@ -16,6 +16,7 @@ enum {
     FOR_BENCH = 1 << 7,
     FOR_SELFCHECK = 1 << 8,
     FOR_DEMO = 1 << 9,
+    NO_EFFECT = 1 << 30, /* accepted so that another trainer's script runs */
     FOR_STEPS = FOR_TRAIN | FOR_PLAN | FOR_BENCH,
     FOR_DATA = FOR_TRAIN | FOR_PREPARE,
     FOR_SAMPLES = FOR_TRAIN | FOR_GENERATE,

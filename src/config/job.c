@@ -100,6 +100,8 @@ bool job_clip_size(const Job *job, ClipSize *size, Error *err) {
 
 double job_fps(const Job *job) { return job->config->fps > 0 ? job->config->fps : job->model->traits.default_fps; }
 
+double job_export_fps(const Job *job) { return job->config->export_fps > 0 ? job->config->export_fps : job_fps(job); }
+
 /* The place of a choice that the config has already checked, in a table with gaps. */
 static int place_of(const char *choice, const char *const *names, int64_t count) {
     int place = 0;

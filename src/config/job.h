@@ -24,6 +24,8 @@ Device *config_open_device(const Config *config, Error *err);
 /* num_frames, height and width, or the model's defaults, checked. */
 bool job_clip_size(const Job *job, ClipSize *size, Error *err);
 double job_fps(const Job *job);
+/* The rate at which a written video plays. */
+double job_export_fps(const Job *job);
 bool job_draw_options(const Job *job, DrawOptions *options, Error *err);
 bool job_sample_options(const Job *job, SampleOptions *options, Error *err);
 

@@ -152,7 +152,7 @@ bool optimizer_update(Optimizer *optimizer, int64_t passes, const GradientReport
     const Config *config = optimizer->config;
     double scale = stored_scale(optimizer, passes), decay = config->adam_weight_decay;
     double clip = fmin(1, norm_limit(config) / (report->clamped_norm + 1e-6));
-    bool decoupled = text_equal(config->optimizer, "adamw");
+    bool decoupled = text_starts_with(config->optimizer, "adamw");
     AdamSettings *settings = input_values(optimizer, "settings");
     for (int64_t i = 0; i < optimizer->trainables.count; i++) {
         const Trainable *trainable = &optimizer->trainables.items[i];

@@ -1,15 +1,22 @@
 #include "train/samples.h"
 
+#include "config/sample_list.h"
 #include "media/clip.h"
 #include "media/ssim.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-struct Samples {
+/* One for each entry of the list. */
+typedef struct Sampler {
+    Conditions conditions;
     Sampling sampling;
+} Sampler;
+
+struct Samples {
+    SampleList list;
     Strings texts;
-    Bundle positive, negative;
+    Sampler *samplers;
 };
 
 static bool check_codec(const Model *model, Error *err) {
@@ -18,42 +25,79 @@ static bool check_codec(const Model *model, Error *err) {
     return codec != NULL;
 }
 
+static bool open_samplers(Run *run, Samples *s, Error *err) {
+    const Job *job = &run->job;
+    if (!(s->samplers = NEW(Sampler, s->list.count, err))) return false;
+    for (int64_t i = 0; i < s->list.count; i++) {
+        const SampleRequest *request = &s->list.items[i].request;
+        Sampling *sampling = &s->samplers[i].sampling;
+        *sampling = (Sampling){job->model, run->learner.network, request->options, .observer = job->observer};
+        if ((!text_is_empty(request->image) && !sample_request_check(job, request, err)) ||
+            !sample_check(sampling, err))
+            return false;
+    }
+    return true;
+}
+
 bool samples_open(Run *run, Error *err) {
     const Job *job = &run->job;
-    const Config *config = job->config;
-    bool takes_text = job->model->traits.text_length > 0;
-    if (config->synthetic_data || (takes_text ? text_is_empty(config->prompt) : config->sample_every <= 0)) return true;
+    if (job->config->synthetic_data) return true;
     Samples *s = run->samples = NEW(Samples, 1, err);
-    if (!s) return false;
-    s->sampling = (Sampling){job->model, run->learner.network, .positive = &s->positive, .negative = &s->negative,
-                             .observer = job->observer};
-    return job_sample_options(job, &s->sampling.options, err) && sample_check(&s->sampling, err) &&
-           clip_check_output("sample.mp4", err) && check_codec(job->model, err) &&
-           (!takes_text ||
-            (strings_push(&s->texts, config->prompt, err) && strings_push(&s->texts, config->negative_prompt, err)));
+    if (!s || !sample_list_read(job, &s->list, err)) return false;
+    if (s->list.count)
+        return open_samplers(run, s, err) && clip_check_output("sample.mp4", err) && check_codec(job->model, err) &&
+               sample_list_texts(&s->list, &s->texts, err);
+    samples_free(s);
+    run->samples = NULL;
+    return true;
 }
 
 void samples_free(Samples *samples) {
     if (!samples) return;
+    for (int64_t i = 0; samples->samplers && i < samples->list.count; i++)
+        conditions_free(&samples->samplers[i].conditions);
+    memory_free(samples->samplers);
     strings_free(&samples->texts);
-    bundle_free(&samples->positive);
-    bundle_free(&samples->negative);
+    sample_list_free(&samples->list);
     memory_free(samples);
 }
 
 const Strings *samples_texts(const Samples *samples) { return samples ? &samples->texts : NULL; }
 
-bool samples_prepare(Run *run, Error *err) {
-    Samples *s = run->samples;
-    const Config *config = run->job.config;
-    return !s || (data_load_text(&run->data, config->prompt, &s->positive, err) &&
-                  data_load_text(&run->data, config->negative_prompt, &s->negative, err) &&
-                  sample_prepare(&s->sampling, err));
+static bool load_text(void *data, const char *key, const char *text, Bundle *out, Error *err) {
+    (void)key;
+    return data_load_text(data, text, out, err);
 }
 
-/* The decoder is loaded only for as long as this takes, and uses the denoiser's arena. */
-static bool decode(const Run *run, Bundle *clip, Error *err) {
-    Codec *codec = model_open_codec(run->job.model, err);
+/* A model with a condition follows that of the first held-out clip, or else of the first training clip. */
+static bool load_condition(const Run *run, Sampler *sampler, Error *err) {
+    Bundle *positive = &sampler->conditions.positive;
+    if (!run->job.model->traits.condition_channels || bundle_find(positive, "condition_latents")) return true;
+    const Dataset *dataset = run->data.held_out ? run->data.held_out : run->data.training;
+    Bucket first = dataset_bucket(dataset, 0);
+    sampler->sampling.options.size = first.size;
+    return dataset_load(dataset, &first.first, &sampler->sampling.options.key, 1, positive, err);
+}
+
+bool samples_prepare(Run *run, Error *err) {
+    Samples *s = run->samples;
+    for (int64_t i = 0; s && i < s->list.count; i++) {
+        Sampler *sampler = &s->samplers[i];
+        if (!conditions_make(&sampler->conditions, &run->job, &s->list.items[i].request, load_text, &run->data, err) ||
+            !load_condition(run, sampler, err))
+            return false;
+        conditions_lend(&sampler->conditions, &sampler->sampling);
+        if (!sample_prepare(&sampler->sampling, err)) return false;
+    }
+    return true;
+}
+
+/* The decoder is loaded only for as long as this takes, and uses the denoiser's arena. Its noise follows the sample's
+ * seed, as in `generate`. */
+static bool decode(const Run *run, int64_t index, Bundle *clip, Error *err) {
+    Model model = *run->job.model;
+    model.options.seed = (uint64_t)run->samples->list.items[index].config->seed;
+    Codec *codec = model_open_codec(&model, err);
     if (codec) codec->observer = run->job.observer;
     bool ok = codec && codec->decode(codec, bundle_find(clip, "latents"), clip, err);
     codec_free(codec);
@@ -61,28 +105,31 @@ static bool decode(const Run *run, Bundle *clip, Error *err) {
 }
 
 /* Named as maxdiffusion names them. */
-static const char *path_of(Run *run, const char *stage, const char *extension, Error *err) {
-    return pool_format(&run->paths, err, "%s/samples/%s-%s_output_%" PRId64 "_0%s", run->folder, stage,
-                       run->job.model->family->name, run->job.config->seed, extension);
+static const char *path_of(Run *run, const char *stage, int64_t index, const char *extension, Error *err) {
+    return pool_format(&run->paths, err, "%s/samples/%s-%s_output_%" PRId64 "_%" PRId64 "%s", run->folder, stage,
+                       run->job.model->family->name, run->samples->list.items[index].config->seed, index, extension);
 }
 
-static bool write_clip(Run *run, const char *stage, const Array *video, Error *err) {
-    const char *movie = path_of(run, stage, ".mp4", err), *gif = movie ? path_of(run, stage, ".gif", err) : NULL;
-    double fps = job_fps(&run->job);
+static bool write_clip(Run *run, const char *stage, int64_t index, const Array *video, Error *err) {
+    const char *movie = path_of(run, stage, index, ".mp4", err);
+    const char *gif = movie ? path_of(run, stage, index, ".gif", err) : NULL;
+    double fps = run->samples->list.items[index].export_fps;
     if (!gif || !clip_write(movie, video, fps, err) || !clip_write(gif, video, fps, err)) return false;
     tell(run->job.observer, REEL_INFO, "sampled %s", movie);
     int64_t done = run->position.step;
-    return metrics_gif(run->metrics, MAX(done - 1, 0), done ? "samples/training" : "samples/before_training", gif, err);
+    ShortText tag = index ? short_text("samples/training_%" PRId64, index)
+                          : short_text("samples/%s", done ? "training" : "before_training");
+    return metrics_gif(run->metrics, MAX(done - 1, 0), tag.s, gif, err);
 }
 
-/* Stands for what a sample depends on besides the weights and the seed, which may change when a run resumes. */
+/* Stands for what the first sample depends on besides the weights and the seed, which may change when a run resumes. */
 static int64_t settings_hash(const Run *run) {
-    const Config *config = run->job.config;
-    const SampleOptions *o = &run->samples->sampling.options;
+    const SampleRequest *request = &run->samples->list.items[0].request;
+    const SampleOptions *o = &request->options;
     ShortText numbers =
-        short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %g %g", o->size.frames, o->size.height,
-                   o->size.width, o->schedule.steps, config->sampler, o->schedule.shift, o->guidance);
-    const char *const parts[] = {numbers.s, config->prompt, config->negative_prompt};
+        short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %g %g %g", o->size.frames, o->size.height,
+                   o->size.width, o->schedule.steps, o->schedule.solver, o->schedule.shift, o->guidance, request->fps);
+    const char *const parts[] = {numbers.s, request->prompt, request->negative_prompt, request->image};
     uint64_t hash = 0;
     for (int i = 0; i < COUNT(parts); i++) hash = XXH3_64bits_withSeed(parts[i], strlen(parts[i]), hash);
     return (int64_t)(hash >> 1);
@@ -92,7 +139,7 @@ static int64_t settings_hash(const Run *run) {
 static bool keep_latents(Run *run, const Bundle *clip, Error *err) {
     Bundle kept = {0};
     int64_t settings = settings_hash(run);
-    const char *path = path_of(run, "pre-training", ".safetensors", err);
+    const char *path = path_of(run, "pre-training", 0, ".safetensors", err);
     bool ok = path && bundle_borrow(&kept, "latents", *bundle_find(clip, "latents"), err) &&
               bundle_borrow(&kept, "settings", (Array){DTYPE_I64, SHAPE(1), &settings}, err) &&
               safetensors_write(path, &kept, NULL, err);
@@ -110,10 +157,10 @@ static bool is_comparable(const Run *run, const Bundle *first, const Bundle *las
 static bool compare_with_first(Run *run, const Bundle *last, Error *err) {
     Bundle first = {0};
     Scalar ssim = {"learning/ssim"};
-    const char *path = path_of(run, "pre-training", ".safetensors", err);
+    const char *path = path_of(run, "pre-training", 0, ".safetensors", err);
     bool ok = path && (!path_exists(path) || safetensors_read(path, &first, err));
     if (ok && is_comparable(run, &first, last)) {
-        ok = decode(run, &first, err) &&
+        ok = decode(run, 0, &first, err) &&
              clip_ssim(bundle_find(&first, "video"), bundle_find(last, "video"), &ssim.value, err) &&
              metrics_log(run->metrics, run->steps - 1, &ssim, 1, err);
         if (ok) tell(run->job.observer, REEL_INFO, "SSIM of the samples before and after training: %.4f", ssim.value);
@@ -124,6 +171,7 @@ static bool compare_with_first(Run *run, const Bundle *last, Error *err) {
     return ok;
 }
 
+/* Only the first of the list is sampled before training, and compared afterwards. */
 bool samples_take(Run *run, Error *err) {
     int64_t done = run->position.step;
     bool is_first = done == 0, is_last = done == run->steps, compares = run->job.config->enable_ssim;
@@ -131,10 +179,12 @@ bool samples_take(Run *run, Error *err) {
     ShortText stage =
         is_first || is_last ? short_text("%s-training", is_first ? "pre" : "post") : short_text("step-%" PRId64, done);
     Bundle clip = {0};
-    bool ok = sample_latents(&run->samples->sampling, &clip, err) && decode(run, &clip, err) &&
-              write_clip(run, stage.s, bundle_find(&clip, "video"), err) &&
-              (!is_first || keep_latents(run, &clip, err)) &&
-              (!is_last || !compares || compare_with_first(run, &clip, err));
+    bool ok = true;
+    for (int64_t i = 0; ok && i < (is_first ? 1 : run->samples->list.count); i++)
+        ok = sample_latents(&run->samples->samplers[i].sampling, &clip, err) && decode(run, i, &clip, err) &&
+             write_clip(run, stage.s, i, bundle_find(&clip, "video"), err) &&
+             (!is_first || keep_latents(run, &clip, err)) &&
+             (i > 0 || !is_last || !compares || compare_with_first(run, &clip, err));
     bundle_free(&clip);
     return ok;
 }

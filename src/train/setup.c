@@ -1,3 +1,4 @@
+#include "config/foreign.h"
 #include "reel/reel.h"
 #include "train/run.h"
 #include "train/samples.h"
@@ -68,6 +69,9 @@ static bool count_steps(Run *run, Error *err) {
                      dataset_steps_per_epoch(batches->dataset, batches->batch_size * batches->passes_per_step);
     else
         run->steps = INT32_MAX;
+    if (config->max_data_samples)
+        run->steps =
+            MIN(run->steps, (config->max_data_samples - 1) / (batches->batch_size * batches->passes_per_step) + 1);
     if (run->saved_step > run->steps) {
         fail(err, REEL_BAD_INPUT, "%s has already taken %" PRId64 " steps, more than the %" PRId64 " asked for",
              run->folder, run->saved_step, run->steps);
@@ -152,6 +156,9 @@ static void announce(const Run *run) {
          count_text(run->steps).s, batches->batch_size, batches->batch_size * batches->passes_per_step);
     if (run->job.config->write_metrics)
         tell(observer, REEL_INFO, "to watch it: tensorboard --logdir %s", shell_word(run->tensorboard_folder).s);
+    if (run->job.config->write_metrics && text_equal(run->job.config->report_to, "wandb"))
+        tell(observer, REEL_INFO, "reel does not upload; for wandb: wandb sync %s",
+             shell_word(run->tensorboard_folder).s);
 }
 
 /* A new run's folder is made only once its input has passed, so that a refusal leaves nothing behind. */
@@ -164,9 +171,9 @@ static bool claim_folder(Run *run, bool create, Error *err) {
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
     *run = (Run){.saved_step = -1};
     bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) &&
-              choose_folders(run, err) && batches_open(&run->batches, &run->job, err) &&
-              claim_folder(run, false, err) && learner_open(&run->learner, &run->batches, err) &&
-              check_least_memory(run, err) && samples_open(run, err);
+              foreign_keys_check(&run->job, err) && choose_folders(run, err) &&
+              batches_open(&run->batches, &run->job, err) && claim_folder(run, false, err) &&
+              learner_open(&run->learner, &run->batches, err) && check_least_memory(run, err) && samples_open(run, err);
     ok = ok && prepare_data(run, err) && check_memory(run, err) && claim_folder(run, true, err) &&
          learner_prepare(&run->learner, &run->batches, err) && samples_prepare(run, err) && resume(run, err) &&
          open_metrics(run, err);

@@ -9,12 +9,12 @@
 
 #include <math.h>
 
-/* Five clips of two lengths, as tensor files, so that no FFmpeg is needed. */
-static inline void make_clips(void) {
+/* Five clips, of this shape or of one frame, as tensor files, so that no FFmpeg is needed. */
+static inline void make_clips_of(Shape longest) {
     static const char *const captions[] = {"a red square", "grey floor", "the square slides to the left", "", "left"};
     for (int i = 0; i < COUNT(captions); i++) {
         Bundle clip = {0};
-        Shape shape = SHAPE(1, 3, i % 2 ? 1 : 5, 16, 32);
+        Shape shape = i % 2 ? with_dim(longest, 2, 1) : longest;
         float *pixels = bundle_new(&clip, "video", DTYPE_F32, shape, &test_error);
         random_fill_uniform(random_key((uint64_t)i), pixels, elements(shape), -1, 1);
         OK(safetensors_write(test_path(test_format("clips/%d.safetensors", i)), &clip, NULL, &test_error));
@@ -22,6 +22,8 @@ static inline void make_clips(void) {
         bundle_free(&clip);
     }
 }
+
+static inline void make_clips(void) { make_clips_of(SHAPE(1, 3, 5, 16, 32)); }
 
 /* Later words win over these. */
 #define TRAINING(...)                                                                                                  \

@@ -1,0 +1,56 @@
+#include "config/foreign.h"
+
+#include "config/keys.h"
+#include "config/nearest.h"
+
+#include <string.h>
+
+static bool check_one_device(const Config *config, Error *err) {
+    const struct {
+        const char *key;
+        int64_t devices;
+    } axes[] = {{"data_parallelism (dp_degree)", config->data_parallelism},
+                {"fsdp_parallelism (dp_shards)", config->fsdp_parallelism},
+                {"tensor_parallelism (tp_degree)", config->tensor_parallelism},
+                {"context_parallelism (cp_degree)", config->context_parallelism},
+                {"pp_degree", config->pp_degree}};
+    for (int i = 0; i < COUNT(axes); i++) {
+        if (axes[i].devices == 1) continue;
+        fail(err, REEL_BAD_INPUT, "%s is %" PRId64 ", but reel trains on one device", axes[i].key, axes[i].devices);
+        return advise(err, "set it to 1; gradient_accumulation_steps gives the same batch as several devices");
+    }
+    return true;
+}
+
+static bool check_features(const Job *job, Error *err) {
+    const Config *config = job->config;
+    const char *family = job->model->family->name;
+    if (!text_is_empty(config->model_name) && !name_starts_with(config->model_name, family)) {
+        fail(err, REEL_BAD_INPUT, "model_name=%s, but the model's configs are those of %s", config->model_name, family);
+        return advise(err, "check model=, or leave model_name out");
+    }
+    if (config->layerwise_upcasting_modules.count) {
+        fail(err, REEL_BAD_INPUT, "layerwise_upcasting_modules asks for float8 weights, which reel does not store");
+        return advise(err, "leave it out, and set weights_dtype=bfloat16");
+    }
+    if (!config->push_to_hub) return true;
+    fail(err, REEL_BAD_INPUT, "push_to_hub is set, but reel does not upload");
+    return advise(err, "leave it out, and upload the run's final/ with `hf upload`");
+}
+
+static bool tell_of_idle_keys(const Job *job, Error *err) {
+    Buffer names = {0};
+    bool ok = true;
+    for (const Key *key = config_keys; ok && key < config_keys + config_key_count; key++)
+        if (key->commands & NO_EFFECT && config_is_set(job->config, key->about.name))
+            ok = buffer_format(&names, err, "%s%s", names.count ? ", " : "", key->about.name);
+    if (ok && names.count) tell(job->observer, REEL_INFO, "these keys have no effect in reel: %s", names.items);
+    memory_free(names.items);
+    if (strstr(job->config->optimizer, "8bit"))
+        tell(job->observer, REEL_INFO, "optimizer=%s keeps its moments in float32 here", job->config->optimizer);
+    return ok;
+}
+
+bool foreign_keys_check(const Job *job, Error *err) {
+    return check_one_device(job->config, err) && check_features(job, err) && tell_of_idle_keys(job, err);
+}

@@ -1,0 +1,128 @@
+#include "config/sample_list.h"
+
+#include "config/keys.h"
+#include "config/nearest.h"
+#include "config/scalars.h"
+#include "formats/table.h"
+
+/* The keys that a row may set, under any of their names. */
+static const char ROW_KEYS[] = "prompt negative_prompt image height width num_frames fps export_fps seed sampler "
+                               "num_inference_steps guidance_scale guidance_rescale flow_shift";
+static const char *const PROMPT_COLUMNS[] = {"caption", "prompt", NULL};
+static const TableForm FORM = {PROMPT_COLUMNS, .most_bytes = 16 << 20};
+
+static const Key *key_of_column(const char *column) {
+    const Key *key = key_find(text_equal(column, "caption") ? "prompt" : column);
+    const char *words = ROW_KEYS;
+    for (ShortText word; key && next_word(&words, &word);)
+        if (text_equal(word.s, key->about.name)) return key;
+    return NULL;
+}
+
+static bool set_from_cell(Config *config, const Key *key, const json_t *cell, Error *err) {
+    const char *name = key->about.name;
+    if (json_is_integer(cell))
+        return config_set(config, name, short_text("%" PRId64, (int64_t)json_integer_value(cell)).s, err);
+    if (json_is_real(cell)) return config_set(config, name, real_text(json_real_value(cell)).s, err);
+    if (!json_is_string(cell)) {
+        fail(err, REEL_BAD_INPUT, "%s is neither a text nor a number", name);
+        return advise(err, "give one value in each row");
+    }
+    /* An empty text clears a text key, and leaves any other as the run has it. */
+    const char *text = json_string_value(cell);
+    return (!*text && key->about.type != REEL_KEY_TEXT) || config_set(config, name, text, err);
+}
+
+/* finetrainers looks from the working folder. An image that is not there may lie beside the file. */
+static bool locate_image(Config *config, Error *err) {
+    if (text_is_empty(config->image) || *config->image == '/' || path_exists(config->image)) return true;
+    char *folder = path_parent(config->validation_dataset_file, err);
+    char *beside = folder ? path_join(folder, config->image, err) : NULL;
+    bool ok = beside && (!path_exists(beside) || config_set(config, "image", beside, err));
+    memory_free(folder);
+    memory_free(beside);
+    return ok;
+}
+
+static bool apply_row(Config *config, json_t *row, Error *err) {
+    if (!json_object_get(row, "caption") == !json_object_get(row, "prompt")) {
+        fail(err, REEL_BAD_INPUT, "it has %s",
+             json_object_get(row, "prompt") ? "both a caption and a prompt" : "no caption");
+        return advise(err, "give each row one caption");
+    }
+    const char *column;
+    json_t *cell;
+    json_object_foreach(row, column, cell) {
+        const Key *key = key_of_column(column);
+        if (key && !set_from_cell(config, key, cell, err)) return false;
+    }
+    return locate_image(config, err);
+}
+
+/* `row` may be NULL. */
+static bool add_sample(const Job *job, json_t *row, SampleList *list, Error *err) {
+    Config *config = LIST_RESERVE(list, list->count + 1, err) ? config_copy(job->config, err) : NULL;
+    if (!config) return false;
+    ListedSample *sample = &list->items[list->count++];
+    *sample = (ListedSample){config};
+    Job own = *job;
+    own.config = config;
+    if ((row && !apply_row(config, row, err)) || !sample_request_read(&own, &sample->request, err)) return false;
+    sample->export_fps = job_export_fps(&own);
+    return true;
+}
+
+/* Once for each column. A misspelt one must not pass in silence. */
+static void warn_of_unused_columns(const Job *job, json_t *rows, size_t index) {
+    const char *column;
+    json_t *cell;
+    json_object_foreach(json_array_get(rows, index), column, cell) {
+        size_t first = 0;
+        while (!json_object_get(json_array_get(rows, first), column)) first++;
+        if (first < index || key_of_column(column)) continue;
+        Nearest nearest = {.typed = column};
+        nearest_offer(&nearest, ROW_KEYS);
+        tell(job->observer, REEL_WARNING, "%s: the column \"%s\" is not used%s", job->config->validation_dataset_file,
+             column, *nearest.best.s ? short_text("; did you mean %s?", nearest.best.s).s : "");
+    }
+}
+
+static bool add_rows(const Job *job, json_t *rows, SampleList *list, Error *err) {
+    size_t count = json_array_size(rows);
+    if (count == 0 || count > MOST_SAMPLE_ROWS) {
+        fail(err, REEL_BAD_INPUT, "it has %zu rows", count);
+        return advise(err, "give from 1 to %d, each with a caption", MOST_SAMPLE_ROWS);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!add_sample(job, json_array_get(rows, i), list, err)) return fail_within(err, "row %zu", i + 1);
+        warn_of_unused_columns(job, rows, i);
+    }
+    return true;
+}
+
+bool sample_list_read(const Job *job, SampleList *list, Error *err) {
+    const Config *config = job->config;
+    const char *path = config->validation_dataset_file;
+    bool has_own = job->model->traits.text_length ? !text_is_empty(config->prompt) : config->sample_every > 0;
+    if (has_own && !add_sample(job, NULL, list, err)) return false;
+    if (text_is_empty(path)) return true;
+    json_t *rows = table_read(path, FORM, job->observer, err);
+    bool ok = rows && (add_rows(job, rows, list, err) || fail_within(err, "%s", path));
+    json_decref(rows);
+    return ok;
+}
+
+bool sample_list_texts(const SampleList *list, Strings *texts, Error *err) {
+    for (int64_t i = 0; i < list->count; i++) {
+        const SampleRequest *request = &list->items[i].request;
+        if (!strings_push(texts, request->prompt, err) || !strings_push(texts, request->negative_prompt, err))
+            return false;
+    }
+    return true;
+}
+
+void sample_list_free(SampleList *list) {
+    for (int64_t i = 0; i < list->count; i++) config_free(list->items[i].config);
+    memory_free(list->items);
+    *list = (SampleList){0};
+}
