@@ -37,10 +37,11 @@ static bool open_bench(Bench *b, Error *err) {
 /* Step 0 is the warm-up. */
 static bool time_steps(Bench *b, Error *err) {
     for (int64_t step = 0; step <= b->steps; step++) {
-        StepReport report;
+        StepReport report = {.rate = b->job.config->learning_rate};
+        int64_t passes = b->batches.passes_per_step;
         if (step == 1) profile_attach(b->profile, b->job.device);
-        if (!may_go_on(b->job.observer, err) || !learner_step(&b->learner, b->feeder, b->batches.passes_per_step, step,
-                                                              b->job.config->learning_rate, &report, err))
+        if (!may_go_on(b->job.observer, err) || !learner_begin_step(&b->learner, b->feeder, passes, &report, err) ||
+            !learner_finish_step(&b->learner, passes, step, &report, err))
             return false;
         if (report.outcome == STEP_NOT_FINITE) {
             fail(err, REEL_FAILED, "step %" PRId64 " is not finite, so its time would mean nothing", step);

@@ -10,13 +10,22 @@ typedef struct Position {
     int64_t step;    /* finished steps */
     int64_t skipped; /* how many of the last, in a row, were not finite */
     uint64_t data;   /* the dataset's fingerprint */
+    /* The held-out loss at this very step, and the lowest so far; 0 where there is none. */
+    double held_out_loss, best_held_out_loss;
 } Position;
 
-/* `rolling` marks one that the next checkpoint replaces. Older ones go only once this one is durable. */
-bool checkpoint_save(const char *folder, const Learner *learner, Position position, bool rolling, Error *err);
+typedef struct Saving Saving;
 
-/* The step that resume_from_checkpoint names, or -1 for a new run. Fails for a checkpoint of another kind of run, and
- * warns of keys that have changed. It reads no tensors. */
+/* Starts writing on a thread of its own, straight from the learner's tensors: passes may run meanwhile, but no update.
+ * `rolling` marks a checkpoint that the next one replaces. Older ones go only once this one is durable. */
+Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, bool rolling, Error *err);
+/* Waits for the end, and frees the saving. */
+bool checkpoint_finish(Saving *saving, Error *err);
+
+/* Reads every file of one checkpoint, and fails for one that is missing or altered. */
+bool checkpoint_verify(const char *checkpoint, Error *err);
+/* The step that resume_from_checkpoint names, or -1 for a new run. The latest is the latest that is whole: damaged
+ * ones are warned of. Fails for a checkpoint of another kind of run, and warns of keys that have changed. */
 bool checkpoint_choose(const char *folder, const Job *job, int64_t *step, Error *err);
 /* Needs a prepared learner. Later checkpoints belong to a future that is given up, and are renamed out of the way. */
 bool checkpoint_restore(const char *folder, int64_t step, Learner *learner, Position *position, Error *err);

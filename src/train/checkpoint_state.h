@@ -3,14 +3,26 @@
 
 #include "train/checkpoint.h"
 
+#define OPTIMIZER_FILE "optimizer.safetensors"
+#define AVERAGE_FILE "average.safetensors"
+
+typedef enum CheckpointPart { PART_WEIGHTS, PART_OPTIMIZER, PART_AVERAGE, CHECKPOINT_PARTS } CheckpointPart;
+
 typedef struct CheckpointState {
     Position position;
-    bool rolling, has_average;
+    bool rolling, is_lora;
     double loss_scale; /* 0 when it is not dynamic */
     int64_t clean_steps;
-    uint64_t checksum; /* of the weights and the moments */
+    bool has[CHECKPOINT_PARTS];
+    uint64_t checksums[CHECKPOINT_PARTS]; /* of each part's file */
+    bool is_too_new;                      /* why reading failed */
 } CheckpointState;
 
+const char *checkpoint_part_name(const CheckpointState *state, CheckpointPart part);
+/* XXH3 of each 4 MiB of the file, seeded with that of the piece before. */
+bool checkpoint_checksum(const char *path, uint64_t *checksum, Error *err);
+
 bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state, const Job *job, Error *err);
-/* With a job, it also compares that job's keys with the stored ones. */
-bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, const Job *job, Error *err);
+bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, Error *err);
+/* Warns of the job's keys that differ from the stored ones, and fails for those that must not. */
+bool checkpoint_state_compare(const char *checkpoint, const Job *job, Error *err);

@@ -91,19 +91,18 @@ bool learner_finish_step(Learner *learner, int64_t passes, int64_t step, StepRep
         return false;
     bool overflowed = isfinite(report->loss) && optimizer_rescale(optimizer, !finite);
     report->outcome = finite ? STEP_TAKEN : overflowed ? STEP_OVERFLOWED : STEP_NOT_FINITE;
-    return report->outcome == STEP_NOT_FINITE || optimizer_average(optimizer, step, err);
+    bool ok = report->outcome == STEP_NOT_FINITE || optimizer_average(optimizer, step, err);
+    report->end = clock_seconds();
+    return ok;
 }
 
-bool learner_step(Learner *learner, Feeder *feeder, int64_t passes, int64_t step, double rate, StepReport *report,
-                  Error *err) {
-    *report = (StepReport){.rate = rate, .start = clock_seconds()};
+bool learner_begin_step(Learner *learner, Feeder *feeder, int64_t passes, StepReport *report, Error *err) {
+    report->start = clock_seconds();
     for (int64_t i = 0; i < passes; i++) {
         double asked = clock_seconds();
         Pass *pass = feeder_next(feeder, err);
         report->waited += clock_seconds() - asked;
         if (!pass || !learner_pass(learner, &pass->feeds, report, err)) return false;
     }
-    bool ok = learner_finish_step(learner, passes, step, report, err);
-    report->end = clock_seconds();
-    return ok;
+    return true;
 }

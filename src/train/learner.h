@@ -28,10 +28,10 @@ bool learner_prepare(Learner *learner, const Batches *batches, Error *err);
 /* The largest pass as a program with no parameter loaded, for program_free. */
 Program *learner_plan(const Learner *learner, const Batches *batches, Error *err);
 
-/* One whole step. A loss or gradient that is not finite is reported, and leaves the weights and moments alone. */
-bool learner_step(Learner *learner, Feeder *feeder, int64_t passes, int64_t step, double rate, StepReport *report,
-                  Error *err);
-
-/* The parts of a step. A pass adds its loss and FLOPs to the report, and its gradients to the optimizer's. */
-bool learner_pass(Learner *learner, Bundle *feeds, StepReport *report, Error *err);
+/* A step is these two in turn. The first runs its passes, and changes nothing but the gradients. The second updates at
+ * the report's rate; a loss or gradient that is not finite is reported, and leaves the weights and moments alone. */
+bool learner_begin_step(Learner *learner, Feeder *feeder, int64_t passes, StepReport *report, Error *err);
 bool learner_finish_step(Learner *learner, int64_t passes, int64_t step, StepReport *report, Error *err);
+
+/* One pass: it adds its loss and FLOPs to the report, and its gradients to the optimizer's. */
+bool learner_pass(Learner *learner, Bundle *feeds, StepReport *report, Error *err);

@@ -4,48 +4,46 @@
 #include "train/samples.h"
 #include "train/weights.h"
 
+#include <math.h>
+
 typedef struct Loop {
     Run *run;
     Feeder *feeder;
     Profile *profile;
-    double saved_at;
 } Loop;
 
 static bool is_due(int64_t steps_done, int64_t every) { return every > 0 && steps_done % every == 0; }
 
-static bool save(Loop *loop, bool rolling, Error *err) {
-    Run *run = loop->run;
-    if (run->saved_step == run->position.step) return true;
-    if (!metrics_flush(run->metrics, err) ||
-        !checkpoint_save(run->checkpoint_folder, &run->learner, run->position, rolling, err))
-        return false;
-    if (!rolling) run->saved_step = run->position.step;
-    loop->saved_at = clock_seconds();
-    return true;
+/* Held-out loss and samples see the moving average, if there is one. */
+static bool with_average(bool (*action)(Run *, Error *), Run *run, Error *err) {
+    optimizer_swap_average(&run->learner.optimizer);
+    bool ok = action(run, err);
+    optimizer_swap_average(&run->learner.optimizer);
+    return ok;
 }
 
-static bool evaluate(Run *run, const char *name, Error *err) {
-    Scalar scalar = {name};
+static bool evaluate(Run *run, Error *err) {
+    Position *now = &run->position;
+    Scalar scalar = {now->step ? "learning/eval_loss" : "learning/initial_eval_loss"};
     if (!run->data.held_out) return true;
     if (!run_held_out_loss(run, &scalar.value, err)) return false;
-    tell(run->job.observer, REEL_INFO, "held-out loss after %s steps: %.5f", count_text(run->position.step).s,
-         scalar.value);
-    return metrics_log(run->metrics, MAX(run->position.step - 1, 0), &scalar, 1, err);
+    tell(run->job.observer, REEL_INFO, "held-out loss after %s steps: %.5f", count_text(now->step).s, scalar.value);
+    if (now->step && isfinite(scalar.value)) {
+        now->held_out_loss = scalar.value;
+        if (now->best_held_out_loss == 0 || scalar.value < now->best_held_out_loss)
+            now->best_held_out_loss = scalar.value;
+    }
+    return metrics_log(run->metrics, MAX(now->step - 1, 0), &scalar, 1, err);
 }
 
-/* What is due after the steps so far. It sees the moving average, if there is one. */
+/* What is due between two steps. */
 static bool review(Run *run, Error *err) {
     const Config *config = run->job.config;
     int64_t done = run->position.step;
-    bool at_edge = done == 0 || done == run->steps, evaluates = is_due(done, config->eval_every);
-    bool samples = is_due(done, config->sample_every) || (evaluates && config->enable_generate_video_for_eval);
-    if (!at_edge && !evaluates && !samples) return true;
-    optimizer_swap_average(&run->learner.optimizer);
-    bool ok =
-        (!(at_edge || evaluates) || evaluate(run, done ? "learning/eval_loss" : "learning/initial_eval_loss", err)) &&
-        (!(at_edge || samples) || samples_take(run, err));
-    optimizer_swap_average(&run->learner.optimizer);
-    return ok;
+    bool evaluates = done == 0 || is_due(done, config->eval_every);
+    bool samples =
+        done == 0 || is_due(done, config->sample_every) || (evaluates && config->enable_generate_video_for_eval);
+    return (!evaluates || with_average(evaluate, run, err)) && (!samples || with_average(samples_take, run, err));
 }
 
 static bool record(Run *run, const StepReport *report, Error *err) {
@@ -98,14 +96,13 @@ static bool finish_profile(Loop *loop, const StepReport *report, Error *err) {
     return ok;
 }
 
-static bool accept_outcome(Loop *loop, const StepReport *report, Error *err) {
-    Run *run = loop->run;
+static bool accept_outcome(Run *run, const StepReport *report, Error *err) {
     if (report->outcome != STEP_NOT_FINITE) {
         run->position.skipped = 0;
         return true;
     }
     if (run->position.skipped >= run->job.config->skip_nonfinite_steps)
-        return save(loop, false, err) && run_explain_failure(run, err);
+        return run_save(run, err) && run_explain_failure(run, err);
     run->position.skipped++;
     tell(run->job.observer, REEL_WARNING, "step %" PRId64 " is skipped: its loss or gradient is not finite",
          run->position.step);
@@ -114,22 +111,17 @@ static bool accept_outcome(Loop *loop, const StepReport *report, Error *err) {
 
 static bool take_step(Loop *loop, Error *err) {
     Run *run = loop->run;
-    const Config *config = run->job.config;
-    int64_t step = run->position.step;
-    StepReport report;
+    int64_t step = run->position.step, passes = run->batches.passes_per_step;
+    StepReport report = {.rate = rate_at(&run->rate, step)};
     bool ok = may_go_on(run->job.observer, err) && start_profile(loop, err) &&
-              learner_step(&run->learner, loop->feeder, run->batches.passes_per_step, step, rate_at(&run->rate, step),
-                           &report, err);
+              learner_begin_step(&run->learner, loop->feeder, passes, &report, err) && run_settle(run, err) &&
+              learner_finish_step(&run->learner, passes, step, &report, err);
     profile_detach(loop->profile);
-    if (!ok || !accept_outcome(loop, &report, err)) return false;
+    if (!ok || !accept_outcome(run, &report, err)) return false;
     run->position.step++;
-    if (!record(run, &report, err) || !finish_profile(loop, &report, err)) return false;
-    /* The last review waits until the result is safe on disk. */
-    if (run->position.step == run->steps) return true;
-    if (!review(run, err)) return false;
-    if (is_due(run->position.step, config->checkpoint_every)) return save(loop, false, err);
-    bool overdue = config->checkpoint_minutes > 0 && clock_seconds() - loop->saved_at > 60 * config->checkpoint_minutes;
-    return !overdue || save(loop, true, err);
+    run->position.held_out_loss = 0;
+    return record(run, &report, err) && finish_profile(loop, &report, err) &&
+           (run->position.step == run->steps || (review(run, err) && run_save_if_due(run, err)));
 }
 
 static bool write_final(Run *run, Error *err) {
@@ -138,28 +130,21 @@ static bool write_final(Run *run, Error *err) {
            folder_commit(staged, run->final_folder, err);
 }
 
-/* Gradients are no part of a checkpoint, so one can be taken wherever a step broke off. */
-static void rescue(Loop *loop) {
-    Run *run = loop->run;
-    Error err;
-    if (run->position.step == 0 || run->saved_step == run->position.step) return;
-    (void)metrics_flush(run->metrics, &err);
-    if (checkpoint_save(run->checkpoint_folder, &run->learner, run->position, false, &err))
-        tell(run->job.observer, REEL_INFO, "saved %s/%" PRId64 "; the same command goes on from there",
-             run->checkpoint_folder, run->position.step);
-    else
-        tell(run->job.observer, REEL_WARNING, "no checkpoint could be saved: %s", err.cause);
+/* The last sample waits until the result is safe on disk. */
+static bool finish(Run *run, Error *err) {
+    return with_average(evaluate, run, err) && run_save(run, err) && write_final(run, err) &&
+           with_average(samples_take, run, err) && metrics_flush(run->metrics, err);
 }
 
 bool run_train(Run *run, Error *err) {
     int64_t passes = run->batches.passes_per_step;
     Loop loop = {run, feeder_new(&run->batches, run->position.step * passes, run->steps * passes, err)};
     bool ok = loop.feeder && (run->position.step > 0 || review(run, err));
-    loop.saved_at = clock_seconds();
+    run->saved_at = clock_seconds();
     while (ok && run->position.step < run->steps) ok = take_step(&loop, err);
     feeder_free(loop.feeder);
     profile_free(loop.profile);
-    ok = ok && save(&loop, false, err) && write_final(run, err) && review(run, err) && metrics_flush(run->metrics, err);
-    if (!ok) rescue(&loop);
+    ok = ok && finish(run, err);
+    if (!ok) run_rescue(run);
     return ok;
 }

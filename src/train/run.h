@@ -24,7 +24,10 @@ typedef struct Run {
     int64_t steps;
     Rate rate;
     Position position;
-    int64_t saved_step; /* of the latest checkpoint that will stay, or -1 */
+    int64_t saved_step;  /* of the latest checkpoint that will stay, or -1 */
+    Saving *saving;      /* a checkpoint that is being written, if any */
+    int64_t saving_step; /* what saved_step becomes then, or -1 */
+    double saved_at;
 } Run;
 
 /* Checks all that can be checked, cheapest first; prepares the data; loads the weights, or the checkpoint.
@@ -34,6 +37,15 @@ void run_close(Run *run);
 
 /* Takes the remaining steps and writes final/. A run that fails or is stopped leaves a checkpoint, if it can. */
 bool run_train(Run *run, Error *err);
+
+/* Starts a checkpoint if the step count, a new lowest held-out loss or the clock calls for one. */
+bool run_save_if_due(Run *run, Error *err);
+/* Waits for the checkpoint that is being written. It must come before anything changes the weights. */
+bool run_settle(Run *run, Error *err);
+/* Saves the present step for good, and waits. */
+bool run_save(Run *run, Error *err);
+/* The same for a run that has failed: it tells the observer how that went. */
+void run_rescue(Run *run);
 
 /* The mean loss of the held-out data over timesteps_list, with the present weights. */
 bool run_held_out_loss(Run *run, double *loss, Error *err);

@@ -48,7 +48,15 @@ bool weights_add_param(const Learner *learner, const Param *param, Bundle *tenso
     return ok;
 }
 
-static bool collect(const Learner *learner, Bundle *tensors, Error *err) {
+/* A weight or its average, under the weight's name. */
+static Param renamed(const Learner *learner, bool average, int64_t index) {
+    const Optimizer *optimizer = &learner->optimizer;
+    Param param = *optimizer_param(optimizer, average && optimizer_averages(optimizer) ? "average" : NULL, index);
+    param.spec.name = optimizer->trainables.items[index].spec.name;
+    return param;
+}
+
+bool weights_collect(const Learner *learner, bool average, Bundle *tensors, Error *err) {
     const TensorFile *original = lora_of(learner) ? NULL : learner->network->options.weights;
     for (int64_t i = 0; original && i < original->tensors.entries.count; i++) {
         const BundleEntry *entry = original->tensors.entries.items[i];
@@ -59,20 +67,19 @@ static bool collect(const Learner *learner, Bundle *tensors, Error *err) {
                             bundle_copy(tensors, entry->name, &array, array.dtype, err);
         if (!ok) return false;
     }
-    for (int64_t i = 0; i < learner->optimizer.trainables.count; i++)
-        if (!weights_add_param(learner, optimizer_param(&learner->optimizer, NULL, i), tensors, err)) return false;
+    for (int64_t i = 0; i < learner->optimizer.trainables.count; i++) {
+        Param param = renamed(learner, average, i);
+        if (!weights_add_param(learner, &param, tensors, err)) return false;
+    }
     return true;
 }
 
-bool weights_write(const Learner *learner, const char *path, Error *err) {
-    Bundle tensors = {0};
+bool weights_write(const Learner *learner, const Bundle *tensors, const char *path, Error *err) {
     const Lora *lora = lora_of(learner);
     json_t *metadata = lora ? read_metadata(learner->job->config, err) : json_pack("{ss}", "format", "pt");
-    bool ok =
-        (metadata || (!lora && json_out_of_memory(err))) && collect(learner, &tensors, err) &&
-        (lora ? lora_write(lora, path, &tensors, metadata, err) : safetensors_write(path, &tensors, metadata, err));
+    bool ok = (metadata || (!lora && json_out_of_memory(err))) &&
+              (lora ? lora_write(lora, path, tensors, metadata, err) : safetensors_write(path, tensors, metadata, err));
     json_decref(metadata);
-    bundle_free(&tensors);
     return ok;
 }
 
@@ -82,13 +89,15 @@ bool weights_restore_param(const Learner *learner, Param *param, const TensorFil
     return fail_within(err, "%s", file->path);
 }
 
-bool weights_restore(const Learner *learner, const char *path, Error *err) {
+bool weights_restore(const Learner *learner, bool average, const char *path, Error *err) {
     Lora *lora = lora_of(learner) ? lora_open(path, 1, err) : NULL;
     TensorFile *full = lora_of(learner) ? NULL : safetensors_open(path, err);
     const TensorFile *file = lora ? lora_file(lora) : full;
     bool ok = file != NULL;
-    for (int64_t i = 0; ok && i < learner->optimizer.trainables.count; i++)
-        ok = weights_restore_param(learner, optimizer_param(&learner->optimizer, NULL, i), file, err);
+    for (int64_t i = 0; ok && i < learner->optimizer.trainables.count; i++) {
+        Param param = renamed(learner, average, i);
+        ok = weights_restore_param(learner, &param, file, err);
+    }
     lora_free(lora);
     tensor_file_free(full);
     return ok;
@@ -113,9 +122,9 @@ static bool export_for_diffusers(const Learner *learner, const char *folder, Err
     const Lora *lora = lora_of(learner);
     char *path =
         path_join(folder, lora ? weights_file_name(learner) : "transformer/diffusion_pytorch_model.safetensors", err);
-    optimizer_swap_average(&learner->optimizer);
-    bool ok = path && weights_write(learner, path, err);
-    optimizer_swap_average(&learner->optimizer);
+    Bundle tensors = {0};
+    bool ok = path && weights_collect(learner, true, &tensors, err) && weights_write(learner, &tensors, path, err);
+    bundle_free(&tensors);
     memory_free(path);
     return ok && (lora || copy_config(model->transformer_folder, folder, "transformer", "config.json", err)) &&
            copy_config(model->scheduler_folder, folder, "scheduler", "scheduler_config.json", err);
@@ -126,10 +135,7 @@ bool weights_export(const Learner *learner, const char *folder, int64_t steps, E
     const Optimizer *optimizer = &learner->optimizer;
     if (!model->family->export || lora_of(learner)) return export_for_diffusers(learner, folder, err);
     Bundle weights = {0}, average = {0};
-    bool ok = collect(learner, &weights, err);
-    optimizer_swap_average(optimizer);
-    ok = ok && collect(learner, &average, err);
-    optimizer_swap_average(optimizer);
+    bool ok = weights_collect(learner, false, &weights, err) && weights_collect(learner, true, &average, err);
     Export result = {folder,
                      &weights,
                      &average,

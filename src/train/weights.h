@@ -8,9 +8,12 @@ const char *weights_file_name(const Learner *learner);
 /* Fails if lora_metadata could not be written. */
 bool weights_check_metadata(const Config *config, Error *err);
 
-/* The LoRA; or the whole model under upstream's names, with what its file held besides. */
-bool weights_write(const Learner *learner, const char *path, Error *err);
-bool weights_restore(const Learner *learner, const char *path, Error *err);
+/* The LoRA; or the whole model under upstream's names, with what its file held besides. `average` takes the moving
+ * average, if there is one. The values are valid until the next update. */
+bool weights_collect(const Learner *learner, bool average, Bundle *tensors, Error *err);
+/* Writes what was collected. It may run on any thread. */
+bool weights_write(const Learner *learner, const Bundle *tensors, const char *path, Error *err);
+bool weights_restore(const Learner *learner, bool average, const char *path, Error *err);
 
 /* Puts a parameter's values in the bundle under its name. They are valid until it next changes. */
 bool weights_add_param(const Learner *learner, const Param *param, Bundle *tensors, Error *err);

@@ -110,21 +110,61 @@ TEST(a_checkpoint_by_the_clock_is_replaced_by_the_next) {
     strings_free(&names);
 }
 
-TEST(another_kind_of_run_or_a_damaged_checkpoint_is_refused) {
+TEST(another_kind_of_run_is_refused) {
     make_clips();
     EXITS(TRAIN("checkpoint_every=3"), 0, "");
     EXITS(TRAIN("lora_rank=4"), 2, "was trained with lora_rank=3");
     EXITS(TRAIN("training_type=full"), 2, "another run_name");
-    Mapping moments = contents_of(test_path("out/run/checkpoints/6/optimizer.safetensors"));
-    ((uint8_t *)moments.bytes)[moments.size / 4 * 3] ^= 1;
-    test_file("out/run/checkpoints/6/optimizer.safetensors", moments.bytes, moments.size);
-    EXITS(TRAIN("seed=0"), 2, "checksum");
-    test_file("out/run/checkpoints/6/optimizer.safetensors", moments.bytes, moments.size / 2);
-    EXITS(TRAIN("seed=0"), 2, "resume_from_checkpoint=STEP");
     file_with("out/run/checkpoints/6/state.json", "{\"version\": 2, \"reel\": \"7.0\"}");
     EXITS(TRAIN("seed=0"), 2, "reel 7.0 or later");
     OK(path_remove(test_path("out/run/checkpoints"), &test_error));
     EXITS(TRAIN("seed=0"), 2, "holds a finished run");
+}
+
+TEST(a_damaged_checkpoint_is_reported_and_the_one_before_it_used) {
+    static const char *const files[] = {"state.json", LORA_FILE, "optimizer.safetensors", "average.safetensors"};
+#define AVERAGED "synthetic_data=true", "ema_decay=0.5", "checkpoint_every=3", "write_metrics=false"
+    EXITS(TRAIN(AVERAGED, "run_name=whole"), 0, "");
+    EXITS(TRAIN(AVERAGED), 0, "");
+    for (int i = 0; i < 3 * COUNT(files); i++) {
+        const char *name = test_format("out/run/checkpoints/6/%s", files[i / 3]);
+        Mapping file = contents_of(test_path(name));
+        ((uint8_t *)
+             file.bytes)[i < 3 ? strstr((char *)file.bytes, "skipped") - (char *)file.bytes + 10 : file.size - 3] ^= 1;
+        test_file(name, file.bytes, i % 3 ? file.size / 2 : file.size);
+        if (i % 3 == 2) OK(path_remove(test_path(name), &test_error));
+        EXITS(TRAIN(AVERAGED, "resume_from_checkpoint=6"), 2, name);
+        EXITS(EXITS(TRAIN(AVERAGED), 0, name), 0, "resuming from out/run/checkpoints/3");
+        expect_same_file("out/run/final/" LORA_FILE, "out/whole/final/" LORA_FILE);
+    }
+    file_with("out/run/checkpoints/3/state.json", "");
+    file_with("out/run/checkpoints/6/state.json", "");
+    EXITS(TRAIN(AVERAGED), 2, "checkpoints/3/state.json");
+}
+
+TEST(the_best_checkpoint_outlives_the_limit) {
+    make_clips();
+    EXITS(TRAIN("eval_data_dir=clips", "eval_every=1", "timesteps_list=500", "max_train_steps=12", "learning_rate=0.3",
+                "warmup_steps_fraction=1", "checkpoint_every=5", "checkpointing_limit=1"),
+          0, "");
+    int best = 0;
+    for (int step = 1; step < 12; step++)
+        if (logged(step, "learning/eval_loss") < logged(best, "learning/eval_loss")) best = step;
+    assert_true(best < 11);
+    for (int done = 1; done <= 12; done++)
+        assert_int_equal(exists(test_format("out/run/checkpoints/%d", done)), done == best + 1 || done == 12);
+}
+
+TEST(optimizer_state_is_optional_and_strangers_are_left_alone) {
+    file_with("out/run/checkpoints/2/theirs", "");
+    file_with("out/run/checkpoints/9/theirs", "");
+#define LIGHT "synthetic_data=true", "save_optimizer=false", "checkpointing_limit=1"
+    EXITS(TRAIN(LIGHT), 0, "");
+    assert_false(exists("out/run/checkpoints/6/optimizer.safetensors"));
+    EXITS(TRAIN(LIGHT, "max_train_steps=8"), 0, "Adam starts afresh");
+    EXITS(TRAIN(LIGHT, "max_train_steps=9"), 1, "reel did not write it");
+    assert_true(exists("out/run/checkpoints/2/theirs") && exists("out/run/checkpoints/9/theirs") &&
+                exists("out/run/checkpoints/8") && !exists("out/run/checkpoints/6"));
 }
 
 /* The fixture is step 3 of this very run, and the run's result, as the release that began version 1 wrote them. */

@@ -6,15 +6,16 @@
 #include "backend/cpu/kernels/vector.h"
 
 #if LANES == 16
-enum { TILE_ROWS = 12, DEPTH = 384, BLOCK_COLUMNS = 384 };
+enum { TILE_ROWS = 12, DEPTH = 256, BLOCK_COLUMNS = 512 };
 #else
-enum { TILE_ROWS = 6, DEPTH = 256, BLOCK_COLUMNS = 256 };
+enum { TILE_ROWS = 6, DEPTH = 192, BLOCK_COLUMNS = 384 };
 #endif
 enum {
     TILE_COLUMNS = 2 * LANES,
     LINE = 16,            /* floats in a cache line */
     PITCH = DEPTH + LINE, /* between packed rows of A; not a power of two, so that they fall in different cache sets */
     STRIP_ROWS = 48,      /* of a transposed A, packed together because they share cache lines */
+    AHEAD = 12,           /* rows of a panel that are on their way from L2 */
     SLAB_FLOATS = DEPTH * BLOCK_COLUMNS
 };
 
@@ -165,6 +166,7 @@ static __attribute__((noinline)) void multiply_tile(const Tile *t) {
     const float *a = t->a, *b = t->b, *end = a + t->depth;
 #pragma GCC unroll 4
     for (; a < end; a++, b += TILE_COLUMNS) {
+        UNROLLED for (int j = 0; j < TILE_COLUMNS; j += LINE) __builtin_prefetch(b + AHEAD * TILE_COLUMNS + j, 0, 3);
         Vec left = load(b), right = load(b + LANES);
         UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
             Vec factor = splat(a[i * PITCH]);

@@ -1,0 +1,101 @@
+#include "train/checkpoint_folder.h"
+
+#include "train/checkpoint_state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int64_t checkpoint_step_named(const char *name) {
+    size_t length = strlen(name);
+    bool digits = length > 0 && length < 18 && strspn(name, "0123456789") == length;
+    return digits && (name[0] != '0' || length == 1) ? strtoll(name, NULL, 10) : -1;
+}
+
+char *checkpoint_path(Pool *paths, const char *folder, int64_t step, Error *err) {
+    return pool_format(paths, err, "%s/%" PRId64, folder, step);
+}
+
+char *checkpoint_staging_path(Pool *paths, const char *folder, Error *err) {
+    return pool_format(paths, err, "%s/.unfinished", folder);
+}
+
+/* A damaged checkpoint may have lost either file. */
+static bool find_owner(const char *path, bool *is_ours, Error *err) {
+    char *state = path_join(path, "state.json", err);
+    char *moments = state ? path_join(path, OPTIMIZER_FILE, err) : NULL;
+    bool ok = moments != NULL;
+    *is_ours = ok && (path_exists(state) || path_exists(moments));
+    memory_free(state);
+    memory_free(moments);
+    return ok;
+}
+
+bool checkpoint_check_place(const char *path, Error *err) {
+    bool is_ours = false;
+    if (!find_owner(path, &is_ours, err)) return false;
+    if (is_ours || !path_exists(path)) return true;
+    fail(err, REEL_FAILED, "%s is in the way of a checkpoint, and reel did not write it", path);
+    return advise(err, "move it, or choose another checkpoint_dir");
+}
+
+static int latest_first(const void *a, const void *b) {
+    return (*(const int64_t *)a < *(const int64_t *)b) - (*(const int64_t *)a > *(const int64_t *)b);
+}
+
+bool checkpoint_list(const char *folder, Ints *steps, Error *err) {
+    Strings names = {0};
+    Pool paths = {0};
+    bool ok = !path_exists(folder) || folder_list(folder, &names, err);
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        int64_t step = checkpoint_step_named(names.items[i]);
+        if (step < 0) continue;
+        const char *path = checkpoint_path(&paths, folder, step, err);
+        bool is_ours = false;
+        ok = path && find_owner(path, &is_ours, err) && (!is_ours || LIST_PUSH(steps, step, err));
+    }
+    strings_free(&names);
+    pool_free(&paths);
+    if (steps->count) qsort(steps->items, (size_t)steps->count, sizeof *steps->items, latest_first);
+    return ok;
+}
+
+bool checkpoint_prune(const char *folder, const Config *config, Error *err) {
+    Ints steps = {0};
+    Pool paths = {0};
+    const char *staging = checkpoint_staging_path(&paths, folder, err);
+    bool ok = staging && checkpoint_list(folder, &steps, err), keeps_best = config->keep_best_checkpoint;
+    double best = 0;
+    for (int64_t i = 0, kept = 0; ok && i < steps.count; i++) {
+        const char *path = checkpoint_path(&paths, folder, steps.items[i], err);
+        CheckpointState state;
+        Error unread;
+        ok = path != NULL;
+        if (!ok || !checkpoint_state_read(path, &state, &unread)) continue;
+        if (i == 0) best = state.position.best_held_out_loss;
+        bool is_best = keeps_best && best > 0 && state.position.held_out_loss == best;
+        keeps_best &= !is_best;
+        if (i == 0 || (!state.rolling && (config->checkpointing_limit == 0 || kept < config->checkpointing_limit)))
+            kept += !state.rolling;
+        else if (!is_best)
+            ok = folder_commit(path, staging, err) && path_remove(staging, err);
+    }
+    memory_free(steps.items);
+    pool_free(&paths);
+    return ok;
+}
+
+bool checkpoint_set_later_aside(const char *folder, int64_t step, const Observer *observer, Error *err) {
+    Ints steps = {0};
+    Pool paths = {0};
+    bool ok = checkpoint_list(folder, &steps, err);
+    for (int64_t i = 0; ok && i < steps.count && steps.items[i] > step; i++) {
+        const char *path = checkpoint_path(&paths, folder, steps.items[i], err), *aside = path;
+        for (int copy = 1; aside && path_exists(aside); copy++)
+            aside = pool_format(&paths, err, "%s.set-aside-%d", path, copy);
+        ok = aside && folder_commit(path, aside, err);
+        if (ok) tell(observer, REEL_WARNING, "%s is later than step %" PRId64 ", and is now %s", path, step, aside);
+    }
+    memory_free(steps.items);
+    pool_free(&paths);
+    return ok;
+}

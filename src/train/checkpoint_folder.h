@@ -1,0 +1,18 @@
+/* The folder that holds a run's checkpoints. What reel did not write there is never listed, moved or removed. */
+#pragma once
+
+#include "config/config.h"
+
+/* -1 for a name that is no step. */
+int64_t checkpoint_step_named(const char *name);
+char *checkpoint_path(Pool *paths, const char *folder, int64_t step, Error *err);
+/* A checkpoint is built, and taken apart, at this path, so that a numbered folder is always whole. */
+char *checkpoint_staging_path(Pool *paths, const char *folder, Error *err);
+/* Fails if something that reel did not write stands at the path. */
+bool checkpoint_check_place(const char *path, Error *err);
+
+/* The latest first. */
+bool checkpoint_list(const char *folder, Ints *steps, Error *err);
+/* Removes rolling checkpoints and those past checkpointing_limit, but never the latest or the best. */
+bool checkpoint_prune(const char *folder, const Config *config, Error *err);
+bool checkpoint_set_later_aside(const char *folder, int64_t step, const Observer *observer, Error *err);

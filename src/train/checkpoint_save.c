@@ -1,0 +1,91 @@
+#include "train/checkpoint_folder.h"
+#include "train/checkpoint_state.h"
+#include "train/weights.h"
+
+#include <pthread.h>
+
+struct Saving {
+    const char *folder;
+    const Learner *learner;
+    CheckpointState state;
+    Bundle parts[CHECKPOINT_PARTS];
+    Pool paths;
+    pthread_t thread;
+    bool has_thread, ok;
+    Error error;
+};
+
+static bool collect_optimizer(const Learner *learner, Bundle *tensors, Error *err) {
+    const Optimizer *optimizer = &learner->optimizer;
+    bool ok = true;
+    for (int64_t i = 0; ok && i < optimizer->trainables.count; i++) {
+        Trainable *trainable = &optimizer->trainables.items[i];
+        ok = bundle_borrow(tensors, short_text("updates/%s", trainable->spec.name).s,
+                           (Array){DTYPE_I64, SHAPE(1), &trainable->updates}, err) &&
+             weights_add_param(learner, optimizer_param(optimizer, "first_moment", i), tensors, err) &&
+             weights_add_param(learner, optimizer_param(optimizer, "second_moment", i), tensors, err);
+    }
+    return ok;
+}
+
+static bool write_part(Saving *saving, const char *staged, CheckpointPart part, Error *err) {
+    const char *path = pool_format(&saving->paths, err, "%s/%s", staged, checkpoint_part_name(&saving->state, part));
+    const Bundle *tensors = &saving->parts[part];
+    return path &&
+           (part == PART_OPTIMIZER ? safetensors_write(path, tensors, NULL, err)
+                                   : weights_write(saving->learner, tensors, path, err)) &&
+           checkpoint_checksum(path, &saving->state.checksums[part], err);
+}
+
+static void *write_checkpoint(void *context) {
+    Saving *saving = context;
+    Error *err = &saving->error, ignored;
+    const Job *job = saving->learner->job;
+    const char *staged = checkpoint_staging_path(&saving->paths, saving->folder, err);
+    const char *path =
+        staged ? checkpoint_path(&saving->paths, saving->folder, saving->state.position.step, err) : NULL;
+    bool ok = path && checkpoint_check_place(path, err) && path_remove(staged, err);
+    for (CheckpointPart part = 0; ok && part < CHECKPOINT_PARTS; part++)
+        ok = !saving->state.has[part] || write_part(saving, staged, part, err);
+    ok = ok && checkpoint_state_write(staged, &saving->state, job, err) && folder_commit(staged, path, err);
+    if (!ok && staged) path_remove(staged, &ignored);
+    saving->ok = ok && checkpoint_prune(saving->folder, job->config, err);
+    return NULL;
+}
+
+static void saving_free(Saving *saving) {
+    for (int part = 0; part < CHECKPOINT_PARTS; part++) bundle_free(&saving->parts[part]);
+    pool_free(&saving->paths);
+    memory_free(saving);
+}
+
+Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, bool rolling, Error *err) {
+    const Optimizer *optimizer = &learner->optimizer;
+    const Config *config = learner->job->config;
+    Saving *saving = NEW(Saving, 1, err);
+    if (!saving) return NULL;
+    *saving = (Saving){folder, learner};
+    saving->state = (CheckpointState){position,
+                                      rolling,
+                                      learner->network->options.lora != NULL,
+                                      config->loss_scale > 0 ? optimizer->loss_scale : 0,
+                                      optimizer->clean_steps,
+                                      {true, config->save_optimizer, optimizer_averages(optimizer)}};
+    if (!weights_collect(learner, false, &saving->parts[PART_WEIGHTS], err) ||
+        (config->save_optimizer && !collect_optimizer(learner, &saving->parts[PART_OPTIMIZER], err)) ||
+        (optimizer_averages(optimizer) && !weights_collect(learner, true, &saving->parts[PART_AVERAGE], err))) {
+        saving_free(saving);
+        return NULL;
+    }
+    saving->has_thread = pthread_create(&saving->thread, NULL, write_checkpoint, saving) == 0;
+    if (!saving->has_thread) write_checkpoint(saving);
+    return saving;
+}
+
+bool checkpoint_finish(Saving *saving, Error *err) {
+    if (saving->has_thread) pthread_join(saving->thread, NULL);
+    bool ok = saving->ok;
+    if (!ok) *err = saving->error;
+    saving_free(saving);
+    return ok;
+}

@@ -1,0 +1,50 @@
+/* When a run saves, and how it waits for a checkpoint that is being written. */
+#include "base/clock.h"
+#include "train/run.h"
+
+bool run_settle(Run *run, Error *err) {
+    Saving *saving = run->saving;
+    run->saving = NULL;
+    if (!saving) return true;
+    if (!checkpoint_finish(saving, err)) return false;
+    if (run->saving_step >= 0) run->saved_step = run->saving_step;
+    return true;
+}
+
+static bool start(Run *run, bool rolling, Error *err) {
+    run->saving = checkpoint_start(run->checkpoint_folder, &run->learner, run->position, rolling, err);
+    run->saving_step = rolling ? -1 : run->position.step;
+    run->saved_at = clock_seconds();
+    return run->saving != NULL;
+}
+
+bool run_save(Run *run, Error *err) {
+    if (!run_settle(run, err)) return false;
+    return run->saved_step == run->position.step ||
+           (metrics_flush(run->metrics, err) && start(run, false, err) && run_settle(run, err));
+}
+
+bool run_save_if_due(Run *run, Error *err) {
+    const Config *config = run->job.config;
+    const Position *now = &run->position;
+    bool is_regular = config->checkpoint_every > 0 && now->step % config->checkpoint_every == 0;
+    bool is_best =
+        config->keep_best_checkpoint && now->held_out_loss > 0 && now->held_out_loss == now->best_held_out_loss;
+    bool is_overdue =
+        config->checkpoint_minutes > 0 && clock_seconds() - run->saved_at > 60 * config->checkpoint_minutes;
+    if (!is_regular && !is_best && !is_overdue) return true;
+    return run_settle(run, err) && metrics_flush(run->metrics, err) && start(run, !is_regular, err);
+}
+
+/* Gradients are no part of a checkpoint, so one can be taken wherever a step broke off. */
+void run_rescue(Run *run) {
+    Error err;
+    (void)run_settle(run, &err);
+    if (run->position.step == 0) return;
+    (void)metrics_flush(run->metrics, &err);
+    if (run->saved_step == run->position.step || (start(run, false, &err) && run_settle(run, &err)))
+        tell(run->job.observer, REEL_INFO, "saved %s/%" PRId64 "; the same command goes on from there",
+             run->checkpoint_folder, run->position.step);
+    else
+        tell(run->job.observer, REEL_WARNING, "no checkpoint could be saved: %s", err.cause);
+}
