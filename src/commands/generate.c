@@ -64,7 +64,8 @@ static bool check_denoiser(const Generation *g, Error *err) {
 static bool open_components(Generation *g, Error *err) {
     Job *job = &g->job;
     g->sampling = (Sampling){job->model, .observer = job->observer};
-    if (!output_check(job->config, true, err) || !sample_request_read(job, &g->request, err) || !read_noise(g, err))
+    if (!output_check(job->config, true, err) || !output_check_channels(job, err) ||
+        !sample_request_read(job, &g->request, err) || !read_noise(g, err))
         return false;
     g->sampling.options = g->request.options;
     return sample_request_check(job, &g->request, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) &&

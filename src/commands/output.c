@@ -16,7 +16,7 @@ static bool is_same_file(const char *a, const char *b) {
 
 static bool check_not_an_input(const Config *config, Error *err) {
     const char *inputs[] = {config->video, config->latents, config->noise, config->weights,
-                            config->lora,  config->batch,   config->image};
+                            config->lora,  config->batch,   config->image, config->condition};
     for (int64_t i = 0; i < COUNT(inputs); i++) {
         if (!is_same_file(config->out, inputs[i])) continue;
         fail(err, REEL_BAD_INPUT, "out=%s would overwrite an input", config->out);
@@ -50,6 +50,14 @@ bool output_check_clips(const Config *config, int64_t clips, Error *err) {
     if (clips == 1 || is_tensor_file(config->out)) return true;
     fail(err, REEL_BAD_INPUT, "the input holds %" PRId64 " clips, but out=%s can hold one", clips, config->out);
     return advise(err, "write a .safetensors file, or give one clip at a time");
+}
+
+bool output_check_channels(const Job *job, Error *err) {
+    int64_t channels = job->model->traits.pixel_channels;
+    if (channels == 1 || channels == 3 || is_tensor_file(job->config->out)) return true;
+    fail(err, REEL_BAD_INPUT, "the model makes %" PRId64 " channels, but out=%s can hold 1 or 3", channels,
+         job->config->out);
+    return advise(err, "write a .safetensors file");
 }
 
 bool output_write(const Job *job, const Bundle *tensors, Error *err) {

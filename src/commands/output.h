@@ -8,6 +8,8 @@
 bool output_check(const Config *config, bool may_be_video, Error *err);
 /* A video file holds one clip; a tensor file any number. */
 bool output_check_clips(const Config *config, int64_t clips, Error *err);
+/* A video file is grey or RGB. */
+bool output_check_channels(const Job *job, Error *err);
 /* Writes every tensor, or `video` alone as a video file. */
 bool output_write(const Job *job, const Bundle *tensors, Error *err);
 

@@ -7,7 +7,8 @@
 
 bool sample_request_read(const Job *job, SampleRequest *request, Error *err) {
     const Config *config = job->config;
-    *request = (SampleRequest){config->prompt, config->negative_prompt, config->image, job_fps(job)};
+    *request = (SampleRequest){config->prompt, config->negative_prompt, config->image, job_fps(job),
+                               .condition = config->condition};
     return job_sample_options(job, &request->options, err);
 }
 
@@ -19,7 +20,7 @@ static bool read_image(const Job *job, const SampleRequest *request, const Obser
     return clip_read(request->image, &first_frame, out, NULL, observer, err);
 }
 
-bool sample_request_check(const Job *job, const SampleRequest *request, Error *err) {
+static bool check_image(const Job *job, const SampleRequest *request, Error *err) {
     const Traits *traits = &job->model->traits;
     if (text_is_empty(request->image)) return true;
     if (!traits->starts_from_image) {
@@ -35,6 +36,45 @@ bool sample_request_check(const Job *job, const SampleRequest *request, Error *e
     bool ok = read_image(job, request, NULL, &pixels, err);
     bundle_free(&pixels);
     return ok;
+}
+
+/* Puts `condition_latents`, of one clip, in `out`. */
+static bool read_condition(const Job *job, const SampleRequest *request, const Observer *observer, Bundle *out,
+                           Error *err) {
+    ClipSize size = request->options.size;
+    ClipRequest whole = {size.frames, size.height, size.width, job->model->traits.condition_channels, request->fps};
+    Bundle clip = {0};
+    const Array *video =
+        clip_read(request->condition, &whole, &clip, NULL, observer, err) ? bundle_find(&clip, "video") : NULL;
+    int64_t frames = video ? video->shape.dim[2] : 0;
+    if (video && frames < size.frames) {
+        error_set(err, REEL_BAD_INPUT, "condition=%s gives %" PRId64 " frames at fps=%g, but the clip has %" PRId64,
+                  request->condition, frames, request->fps, size.frames);
+        error_set_remedy(err, "set num_frames=%" PRId64 ", or give a longer clip", frames);
+    }
+    bool ok = frames == size.frames && bundle_copy(out, "condition_latents", video, DTYPE_F32, err);
+    bundle_free(&clip);
+    return ok;
+}
+
+static bool check_condition(const Job *job, const SampleRequest *request, Error *err) {
+    bool is_given = !text_is_empty(request->condition), is_needed = job->model->traits.condition_channels > 0;
+    if (is_given && !is_needed) {
+        fail(err, REEL_BAD_INPUT, "this %s model takes no condition", job->model->family->name);
+        return advise(err, "leave condition= out, or use model=vid2vid");
+    }
+    if (is_needed && !is_given) {
+        fail(err, REEL_BAD_INPUT, "model=%s needs a clip to follow", job->model->family->name);
+        return advise(err, "set condition= to a video or a folder of frames, such as a depth clip from model=vdm");
+    }
+    Bundle pixels = {0};
+    bool ok = !is_given || read_condition(job, request, NULL, &pixels, err);
+    bundle_free(&pixels);
+    return ok;
+}
+
+bool sample_request_check(const Job *job, const SampleRequest *request, Error *err) {
+    return check_image(job, request, err) && check_condition(job, request, err);
 }
 
 static bool encode_image(const Job *job, const SampleRequest *request, Bundle *start, Error *err) {
@@ -80,6 +120,11 @@ bool conditions_make(Conditions *conditions, const Job *job, const SampleRequest
     for (int i = 0; ok && i < (sample_is_guided(&request->options) ? 2 : 1); i++)
         ok = (job->model->traits.text_length == 0 || texts(context, passes[i].key, passes[i].text, &one, err)) &&
              repeat(&one, request->options.clips, passes[i].out, err);
+    bundle_free(&one);
+    /* The negative pass goes without it. */
+    if (ok && !text_is_empty(request->condition))
+        ok = read_condition(job, request, job->observer, &one, err) &&
+             repeat(&one, request->options.clips, &conditions->positive, err);
     bundle_free(&one);
     return ok;
 }

@@ -9,11 +9,12 @@ typedef struct SampleRequest {
     const char *image; /* the path of a picture to start from, or "" */
     double fps;
     SampleOptions options;
+    const char *condition; /* the path of a clip to follow, or "" */
 } SampleRequest;
 
 /* From the job's keys. */
 bool sample_request_read(const Job *job, SampleRequest *request, Error *err);
-/* Checks that the model can start from the image, and that the file can be read. It needs no weights. */
+/* Checks that the model takes the image and the condition, and that their files can be read. It needs no weights. */
 bool sample_request_check(const Job *job, const SampleRequest *request, Error *err);
 
 /* It starts as {0}. */

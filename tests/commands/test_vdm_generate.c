@@ -59,6 +59,23 @@ TEST(a_depth_gif_from_vdm_steers_vid2vid) {
     EXITS(RUN_VID2VID("generate", FOUR_STEPS, "condition=depth.gif", "out=colour.gif"), 0, "");
     assert_true(path_exists(test_path("colour.gif")));
 }
+
+static Outcome train_on_pairs(const char *run, const Array *depth) {
+    tensor_file_with(test_format("%s-depth/a.safetensors", run), START, "video", depth);
+    return RUN_VID2VID("train", SMALL, "data=clips", test_format("condition_data=%s-depth", run), "lr=0",
+                       test_format("run_name=%s", run), "max_train_steps=1", "sample_every=1", "enable_ssim=true",
+                       "num_inference_steps=2");
+}
+
+TEST(samples_in_training_follow_a_condition_from_the_data) {
+    Array *flat = test_zeros(SHAPE(1, 3, 3, 4, 6)), *lit = test_zeros(flat->shape);
+    for (int64_t i = 0; i < elements(lit->shape); i++) ((float *)lit->data)[i] = 1;
+    tensor_file_with("clips/a.safetensors", START, "noise", NULL);
+    EXITS(train_on_pairs("flat", flat), 0, "sampled");
+    EXITS(train_on_pairs("lit", lit), 0, "sampled");
+    assert_true(difference("out/flat/samples/pre-training-vid2vid_output_0_0.safetensors",
+                           "out/lit/samples/pre-training-vid2vid_output_0_0.safetensors") > 0.01);
+}
 #endif
 
 TEST(requests_that_cannot_be_met_are_named) {
