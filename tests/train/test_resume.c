@@ -144,8 +144,8 @@ TEST(a_damaged_checkpoint_is_reported_and_the_one_before_it_used) {
 
 TEST(the_best_checkpoint_outlives_the_limit) {
     make_clips();
-    EXITS(TRAIN("eval_data_dir=clips", "eval_every=1", "timesteps_list=500", "max_train_steps=12", "learning_rate=9",
-                "warmup_steps_fraction=1", "checkpoint_every=5", "checkpointing_limit=1"),
+    EXITS(TRAIN("eval_data_dir=clips", "eval_every=1", "timesteps_list=500", "max_train_steps=12", "learning_rate=0.3",
+                "training_type=full", "warmup_steps_fraction=1", "checkpoint_every=5", "checkpointing_limit=1"),
           0, "");
     int best = 0;
     for (int step = 1; step < 12; step++)
