@@ -2,7 +2,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
-pkg_check_modules(SMALL_LIBRARIES REQUIRED IMPORTED_TARGET jansson yaml-0.1 libutf8proc libxxhash libisal libpcre2-8 zlib)
+pkg_check_modules(SMALL_LIBRARIES REQUIRED IMPORTED_TARGET jansson yaml-0.1 libutf8proc libxxhash libisal libzstd libpcre2-8 zlib)
 
 add_library(reel_dependencies INTERFACE)
 target_include_directories(reel_dependencies INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

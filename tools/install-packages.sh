@@ -15,6 +15,7 @@ build  libyaml-dev     needed   pkg-config --exists yaml-0.1
 build  libutf8proc-dev needed   pkg-config --exists libutf8proc
 build  libxxhash-dev   needed   pkg-config --exists libxxhash
 build  libisal-dev     needed   pkg-config --exists libisal
+build  libzstd-dev     needed   pkg-config --exists libzstd
 build  libpcre2-dev    needed   pkg-config --exists libpcre2-8
 build  zlib1g-dev      needed   pkg-config --exists zlib
 build  libavformat-dev optional pkg-config --exists libavformat

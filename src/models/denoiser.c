@@ -1,5 +1,6 @@
 /* Opening the denoiser: its own weights, those that `weights=` names, or fresh ones. */
 #include "models/family.h"
+#include "models/wan/maxdiffusion.h"
 
 #include <string.h>
 
@@ -22,6 +23,7 @@ static bool is_lora(const TensorFile *file) {
 
 static bool open_given_weights(const Model *model, NetworkOptions *options, Error *err) {
     const char *given = model->options.weights;
+    if (maxdiffusion_found_at(given)) return (options->weights = maxdiffusion_weights_for(model, given, err)) != NULL;
     char *path = find_weights(given, err);
     options->weights = path ? safetensors_open(path, err) : NULL;
     bool ok = options->weights != NULL;

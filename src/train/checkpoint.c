@@ -62,19 +62,24 @@ bool checkpoint_choose(const char *folder, const Job *job, int64_t *step, Error 
     return advise(err, "give the number of one of its folders, or latest");
 }
 
-static bool restore_optimizer(const Learner *learner, const char *path, Error *err) {
+bool checkpoint_restore_optimizer(const Learner *learner, const TensorFile *file, Error *err) {
     const Optimizer *optimizer = &learner->optimizer;
-    TensorFile *file = safetensors_open(path, err);
-    bool ok = file != NULL;
+    bool ok = true;
     for (int64_t i = 0; ok && i < optimizer->trainables.count; i++) {
         Trainable *trainable = &optimizer->trainables.items[i];
         const Array *updates =
             bundle_require(&file->tensors, short_text("updates/%s", trainable->spec.name).s, DTYPE_I64, SHAPE(1), err);
         if (updates) memcpy(&trainable->updates, updates->data, sizeof trainable->updates);
-        ok = (updates || fail_within(err, "%s", path)) &&
+        ok = (updates || fail_within(err, "%s", file->path)) &&
              weights_restore_param(learner, optimizer_param(optimizer, "first_moment", i), file, err) &&
              weights_restore_param(learner, optimizer_param(optimizer, "second_moment", i), file, err);
     }
+    return ok;
+}
+
+static bool restore_optimizer(const Learner *learner, const char *path, Error *err) {
+    TensorFile *file = safetensors_open(path, err);
+    bool ok = file && checkpoint_restore_optimizer(learner, file, err);
     tensor_file_free(file);
     return ok;
 }

@@ -29,3 +29,5 @@ bool checkpoint_verify(const char *checkpoint, Error *err);
 bool checkpoint_choose(const char *folder, const Job *job, int64_t *step, Error *err);
 /* Needs a prepared learner. Later checkpoints belong to a future that is given up, and are renamed out of the way. */
 bool checkpoint_restore(const char *folder, int64_t step, Learner *learner, Position *position, Error *err);
+/* Adam's state alone, from tensors that are named as in optimizer.safetensors. */
+bool checkpoint_restore_optimizer(const Learner *learner, const TensorFile *file, Error *err);

@@ -1,18 +1,24 @@
 #include "train/checkpoint_folder.h"
 
+#include "models/wan/maxdiffusion.h"
 #include "train/checkpoint_state.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* Ends the name of a checkpoint whose number one of maxdiffusion's has taken. */
+static const char BESIDE_THEIRS[] = ".reel";
+
 int64_t checkpoint_step_named(const char *name) {
-    size_t length = strlen(name);
+    size_t length = strlen(name) - (text_ends_with(name, BESIDE_THEIRS) ? strlen(BESIDE_THEIRS) : 0);
     bool digits = length > 0 && length < 18 && strspn(name, "0123456789") == length;
     return digits && (name[0] != '0' || length == 1) ? strtoll(name, NULL, 10) : -1;
 }
 
 char *checkpoint_path(Pool *paths, const char *folder, int64_t step, Error *err) {
-    return pool_format(paths, err, "%s/%" PRId64, folder, step);
+    char *path = pool_format(paths, err, "%s/%" PRId64, folder, step);
+    char *beside = path ? pool_format(paths, err, "%s%s", path, BESIDE_THEIRS) : NULL;
+    return !beside || path_exists(beside) || maxdiffusion_is_step(path) ? beside : path;
 }
 
 char *checkpoint_staging_path(Pool *paths, const char *folder, Error *err) {
@@ -42,22 +48,25 @@ static int latest_first(const void *a, const void *b) {
     return (*(const int64_t *)a < *(const int64_t *)b) - (*(const int64_t *)a > *(const int64_t *)b);
 }
 
-bool checkpoint_list(const char *folder, Ints *steps, Error *err) {
+static bool list(const char *folder, bool theirs, Ints *steps, Error *err) {
     Strings names = {0};
     Pool paths = {0};
     bool ok = !path_exists(folder) || folder_list(folder, &names, err);
     for (int64_t i = 0; ok && i < names.count; i++) {
         int64_t step = checkpoint_step_named(names.items[i]);
         if (step < 0) continue;
-        const char *path = checkpoint_path(&paths, folder, step, err);
-        bool is_ours = false;
-        ok = path && find_owner(path, &is_ours, err) && (!is_ours || LIST_PUSH(steps, step, err));
+        const char *path = pool_format(&paths, err, "%s/%s", folder, names.items[i]);
+        bool wanted = path && theirs && maxdiffusion_is_step(path);
+        ok = path && (theirs || find_owner(path, &wanted, err)) && (!wanted || LIST_PUSH(steps, step, err));
     }
     strings_free(&names);
     pool_free(&paths);
     if (steps->count) qsort(steps->items, (size_t)steps->count, sizeof *steps->items, latest_first);
     return ok;
 }
+
+bool checkpoint_list(const char *folder, Ints *steps, Error *err) { return list(folder, false, steps, err); }
+bool checkpoint_list_theirs(const char *folder, Ints *numbers, Error *err) { return list(folder, true, numbers, err); }
 
 bool checkpoint_prune(const char *folder, const Config *config, Error *err) {
     Ints steps = {0};

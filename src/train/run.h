@@ -28,6 +28,8 @@ typedef struct Run {
     Saving *saving;      /* a checkpoint that is being written, if any */
     int64_t saving_step; /* what saved_step becomes then, or -1 */
     double saved_at;
+
+    const char *taken_over; /* the checkpoint of maxdiffusion's that the run goes on from, or NULL */
 } Run;
 
 /* Checks all that can be checked, cheapest first; prepares the data; loads the weights, or the checkpoint.

@@ -1,7 +1,9 @@
 #include "config/foreign.h"
 #include "reel/reel.h"
+#include "train/checkpoint_folder.h"
 #include "train/run.h"
 #include "train/samples.h"
+#include "train/takeover.h"
 #include "train/weights.h"
 
 #include <string.h>
@@ -51,6 +53,8 @@ static bool choose_folders(Run *run, Error *err) {
 
 /* final/ is only ever written after a checkpoint, so one that stands alone cannot be made again. */
 static bool find_checkpoint(Run *run, Error *err) {
+    if (!takeover_choose(run, err)) return false;
+    if (run->taken_over) return true;
     if (!checkpoint_choose(run->checkpoint_folder, &run->job, &run->saved_step, err)) return false;
     if (run->saved_step >= 0 || !path_exists(run->final_folder)) return true;
     fail(err, REEL_BAD_INPUT, "%s holds a finished run, and %s has no checkpoint to go on from", run->final_folder,
@@ -109,15 +113,26 @@ static bool prepare_data(Run *run, Error *err) {
     return count_steps(run, err);
 }
 
+static bool announce_new_run(const Run *run) {
+    const Model *model = run->job.model;
+    const char *start = !text_is_empty(model->options.weights)  ? model->options.weights
+                        : run->learner.network->options.weights ? "the pretrained model"
+                                                                : "fresh weights";
+    tell(run->job.observer, REEL_INFO, "no checkpoint in %s, so the run starts from %s", run->checkpoint_folder, start);
+    return true;
+}
+
 static bool resume(Run *run, Error *err) {
-    if (run->saved_step < 0) return true;
+    if (run->taken_over) return takeover_restore(run, err);
+    if (run->saved_step < 0) return announce_new_run(run);
     uint64_t data = run->position.data;
     if (!checkpoint_restore(run->checkpoint_folder, run->saved_step, &run->learner, &run->position, err)) return false;
     if (run->position.data != data)
         tell(run->job.observer, REEL_WARNING, "the data has changed since the checkpoint, so its order starts anew");
     run->position.data = data;
-    tell(run->job.observer, REEL_INFO, "resuming from %s/%" PRId64, run->checkpoint_folder, run->saved_step);
-    return true;
+    const char *path = checkpoint_path(&run->paths, run->checkpoint_folder, run->saved_step, err);
+    if (path) tell(run->job.observer, REEL_INFO, "resuming from %s", path);
+    return path != NULL;
 }
 
 static bool record_settings(Run *run, Error *err) {

@@ -84,9 +84,12 @@ bool weights_write(const Learner *learner, const Bundle *tensors, const char *pa
 }
 
 bool weights_restore_param(const Learner *learner, Param *param, const TensorFile *file, Error *err) {
-    const Array *array = bundle_require(&file->tensors, param->spec.name, param->spec.dtype, param->spec.shape, err);
-    if (array) return store_write_mapped(learner->network->store, param, array, err);
-    return fail_within(err, "%s", file->path);
+    Array array;
+    if (!tensor_file_load(file, param->spec.name, &array, err)) return false;
+    DType dtype = dtype_is_float(array.dtype) ? array.dtype : param->spec.dtype;
+    if (!bundle_require(&file->tensors, param->spec.name, dtype, param->spec.shape, err))
+        return fail_within(err, "%s", file->path);
+    return store_write_mapped(learner->network->store, param, &array, err);
 }
 
 bool weights_restore(const Learner *learner, bool average, const char *path, Error *err) {
