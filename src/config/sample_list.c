@@ -5,6 +5,8 @@
 #include "config/scalars.h"
 #include "formats/table.h"
 
+#include <string.h>
+
 /* The keys that a row may set, under any of their names. */
 static const char ROW_KEYS[] = "prompt negative_prompt image height width num_frames fps export_fps seed sampler "
                                "num_inference_steps guidance_scale guidance_rescale flow_shift";
@@ -19,6 +21,14 @@ static const Key *key_of_column(const char *column) {
     return NULL;
 }
 
+/* Spreadsheets in many countries write 3,5. These keys end at 1000, so only 1,000 could mean a thousand. */
+static ShortText with_decimal_point(const char *text) {
+    ShortText number = short_text("%s", text);
+    char *comma = strchr(number.s, ',');
+    if (comma && !text_equal(text, "1,000")) *comma = '.';
+    return number;
+}
+
 static bool set_from_cell(Config *config, const Key *key, const json_t *cell, Error *err) {
     const char *name = key->about.name;
     if (json_is_integer(cell))
@@ -28,9 +38,10 @@ static bool set_from_cell(Config *config, const Key *key, const json_t *cell, Er
         fail(err, REEL_BAD_INPUT, "%s is neither a text nor a number", name);
         return advise(err, "give one value in each row");
     }
-    /* An empty text clears a text key, and leaves any other as the run has it. */
     const char *text = json_string_value(cell);
-    return (!*text && key->about.type != REEL_KEY_TEXT) || config_set(config, name, text, err);
+    if (key->about.type == REEL_KEY_TEXT) return config_set(config, name, text, err);
+    return !*text ||
+           config_set(config, name, key->about.type == REEL_KEY_REAL ? with_decimal_point(text).s : text, err);
 }
 
 /* finetrainers looks from the working folder. An image that is not there may lie beside the file. */

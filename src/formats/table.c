@@ -128,8 +128,10 @@ static bool read_csv(const char *text, const TableForm *form, json_t *records, E
     csv.cells = (Strings){0};
     while (ok && *csv.at) {
         json_t *record = json_object();
-        /* Files that were pasted together repeat their header. */
-        ok = read_row(&csv, err) && (repeats(&csv.cells, &header) || fill_record(&csv, &header, record, err));
+        /* Pasting repeats headers, and brings Markdown's fences along. */
+        bool is_fence = text_starts_with(csv.at, "```");
+        ok = read_row(&csv, err) &&
+             (is_fence || repeats(&csv.cells, &header) || fill_record(&csv, &header, record, err));
         ok = add_record(records, record, ok, err);
     }
     strings_free(&header);

@@ -26,7 +26,7 @@ TEST(every_form_of_a_table_gives_the_same_rows) {
         {"a.tsv", "num-frames\tCAPTION\n9\ta, b; \"c\"\n\t\"two\nlines\"\n"},
         {"a.csv",
          "sep=|\n\"My prompts, 2nd try\n\ncaption|num_frames\na, b; \"c\"|9\ncaption|num_frames\n\"two\nlines\"|"},
-        {"a.csv", ",caption, num_frames\n0, \"a, b; \"\"c\"\"\",9\n1,\"two\nlines\",\n"},
+        {"a.csv", "```csv\n,caption, num_frames\n0, \"a, b; \"\"c\"\"\",9\n1,\"two\nlines\",\n```\n"},
         {"a.json", "{\"data\": [{\"caption\": \"a, b; \\\"c\\\"\", \"num_frames\": \"9\"},\n"
                    "{\"caption\": \"two\\nlines\", \"num_frames\": null}, {}]}"},
         {"a.JSON", "[{\"Caption\": \"a, b; \\\"c\\\"\", \"num_frames\": \"9\"}, {\"caption\": \"two\\nlines\"}]"},

@@ -129,13 +129,13 @@ TEST(each_validation_row_is_sampled_when_due_as_generate_would_from_the_trained_
 
 TEST(a_csv_follows_the_prompt_and_prepare_encodes_its_texts) {
     write_rows();
-    file_with("rows.csv", "Caption;Guidance Scale;height\r\nsomething new;1;64.0\r\n");
+    file_with("rows.csv", "Caption;Guidance Scale;height\r\nsomething new;1,5;64.0\r\n");
     RUN_OK("prepare", ("model=" LTX), SIZE, "data=clips", "prompt=left", "validation_dataset_file=rows.csv");
     OK(folder_create(test_path("absent"), &test_error));
     EXITS(
         TRAIN_LTX("prompt=left", "validation_dataset_file=rows.csv", "num_inference_steps=2", "text_encoder_id=absent"),
         0, "");
-    RUN_OK("generate", ("model=" LTX), SIZE, "lora=out/run/final", "prompt=something new", "guidance_scale=1",
+    RUN_OK("generate", ("model=" LTX), SIZE, "lora=out/run/final", "prompt=something new", "guidance_scale=1.5",
            "height=64", "num_inference_steps=2", "out=again.gif");
     expect_same_file("again.gif", SAMPLE("post-training", "0_1.gif"));
 }
@@ -143,7 +143,7 @@ TEST(a_csv_follows_the_prompt_and_prepare_encodes_its_texts) {
 TEST(a_bad_validation_file_is_refused_before_any_work) {
     make_ltx_clips();
     static const char *const cases[][2] = {{"caption,height\na,32\nb,50\n", "rows.csv: row 2: height=50"},
-                                           {"caption;guidance_scale\na;3,5\n", "row 1: guidance_scale"},
+                                           {"caption;guidance_scale\na;1,000\n", "row 1: guidance_scale"},
                                            {"caption,seed\n,4\n", "no caption"},
                                            {"caption,prompt\na,b\n", "both"},
                                            {"caption,image_path\na,absent.png\n", "absent.png"},
