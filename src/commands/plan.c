@@ -26,9 +26,11 @@ static void tell_table(const Learner *learner, const Batches *batches, const Bud
         {"  trained weights", bytes_text((double)b->trainable_bytes)},
         {"  optimizer", bytes_text((double)b->optimizer_bytes)},
         {"  activations", bytes_text((double)b->arena_bytes)},
+        {"  read from disk", bytes_text((double)b->paged_bytes)},
         {"  batches, program", bytes_text((double)b->host_bytes)},
     };
     for (int i = 0; i < COUNT(rows); i++) tell(observer, REEL_RESULT, "%-20s%s", rows[i].name, rows[i].value.s);
+    if (*budget_choices(b).s) tell(observer, REEL_RESULT, "%-20s%s", "to fit", budget_choices(b).s);
     Error why;
     if (budget_check(b, learner->job->config, &why))
         tell(observer, REEL_RESULT, "it fits in %s", bytes_text((double)b->limit_bytes).s);

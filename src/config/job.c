@@ -1,11 +1,18 @@
 #include "config/job.h"
 
+#include "base/machine.h"
+
 Device *config_open_device(const Config *config, Error *err) {
-    if (!text_equal(config->device, "cuda"))
-        return device_new(cpu_backend_new(config->threads, config->cpu_isa, err), err);
-    error_set(err, REEL_BAD_INPUT, "device=cuda, but this build of reel has no CUDA back end");
-    error_set_remedy(err, "use device=cpu");
-    return NULL;
+    if (text_equal(config->device, "cuda")) {
+        error_set(err, REEL_BAD_INPUT, "device=cuda, but this build of reel has no CUDA back end");
+        error_set_remedy(err, "use device=cpu");
+        return NULL;
+    }
+    Device *device = device_new(cpu_backend_new(config->threads, config->cpu_isa, err), err);
+    if (!device) return NULL;
+    device->memory_limit = config->memory_limit ? config->memory_limit : machine_free_bytes();
+    device->offload_folder = text_is_empty(config->offload_dir) ? config->output_dir : config->offload_dir;
+    return device;
 }
 
 static DType chosen_dtype(const char *name) {

@@ -49,6 +49,7 @@ static void run_backward(Tensor loss, Gradients *gradients) {
 void differentiate(Tensor loss, const Tensor *wrt, Tensor *sums, int64_t count) {
     Graph *graph = loss->graph;
     if (!graph_ok(graph)) return;
+    graph->backward_start = graph->nodes.count;
     Gradients gradients = {NEW(bool, graph->value_count, &graph->error),
                            NEW(Tensor, graph->value_count, &graph->error)};
     if (gradients.wanted && gradients.sum) {

@@ -32,6 +32,7 @@ void graph_free(Graph *graph) {
     memory_free(graph->params.items);
     memory_free(graph->outputs.items);
     memory_free(graph->updates.items);
+    memory_free(graph->block_edges.items);
     name_index_free(&graph->param_index);
     memory_free(graph);
 }
@@ -75,7 +76,7 @@ const Node *graph_apply(Graph *graph, Node node, int64_t attrs_size) {
     if (!kept || (attrs_size && !attrs)) return &graph->failed_node;
     *kept = node;
     kept->id = graph->nodes.count;
-    kept->attrs = attrs ? memcpy(attrs, node.attrs, (size_t)attrs_size) : NULL;
+    kept->attrs = attrs ? memcpy(attrs, node.attrs, (size_t)attrs_size) : node.attrs;
     for (int i = 0; i < MAX_OUTPUTS; i++) {
         if (!outputs.present[i]) continue;
         Value *value = pool_new(&graph->pool, sizeof *value, err);
@@ -123,6 +124,10 @@ Tensor graph_param(Graph *graph, ParamSpec spec) {
 }
 
 const ParamSpec *param_spec(Tensor tensor) { return tensor->node->op == &op_param ? tensor->node->attrs : NULL; }
+
+void graph_block_edge(Graph *graph) {
+    if (graph_ok(graph)) (void)LIST_PUSH(&graph->block_edges, graph->nodes.count, &graph->error);
+}
 
 void graph_output(const char *name, Tensor tensor) {
     Graph *graph = tensor->graph;

@@ -28,6 +28,7 @@ struct Node {
     int64_t id; /* its place in the graph; inputs always come earlier */
     Tensor in[MAX_INPUTS], out[MAX_OUTPUTS];
     const void *attrs;
+    bool is_repeat; /* of a node of the forward pass, to save memory */
 };
 
 /* How a parameter starts when no file holds it. */
@@ -67,6 +68,8 @@ struct Graph {
     LIST(const Node *) nodes;
     LIST(NamedTensor) inputs, params, outputs;
     LIST(Update) updates;
+    LIST(int64_t) block_edges; /* node ids */
+    int64_t backward_start;    /* the id of the backward pass's first node; 0 without one */
     NameIndex param_index;
     int64_t value_count;
     Value placeholder;
@@ -89,6 +92,9 @@ Tensor optional_input(const Graph *graph, const char *name);
 Tensor graph_param(Graph *graph, ParamSpec spec);
 /* NULL for a tensor that is not a parameter. */
 const ParamSpec *param_spec(Tensor tensor);
+
+/* Call it before each block of a network and after the last. Memory is saved a block at a time. */
+void graph_block_edge(Graph *graph);
 
 void graph_output(const char *name, Tensor tensor);
 /* After a run, the parameter holds `value`. This is the only way in which state changes. */

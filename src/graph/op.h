@@ -48,7 +48,8 @@ struct Op {
 
 extern const Op op_input, op_param;
 
-/* Appends a copy of `node` and of its attributes. After an error, all outputs are the placeholder. */
+/* Appends a copy of `node` and of `attrs_size` bytes of its attributes. After an error, all outputs are the
+ * placeholder. */
 const Node *graph_apply(Graph *graph, Node node, int64_t attrs_size);
 #define APPLY(graph, op_, attrs_, ...)                                                                                 \
     graph_apply(graph, (Node){.op = &(op_), .in = {__VA_ARGS__}, .attrs = &(attrs_)}, sizeof(attrs_))

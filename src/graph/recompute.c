@@ -12,8 +12,8 @@ typedef struct Fate {
 
 typedef struct Rewrite {
     Graph *graph;
-    Fate *fates;      /* by value id */
-    int64_t *blocks;  /* by node id; -1 outside any */
+    Fate *fates;     /* by value id */
+    int64_t *blocks; /* by node id; -1 outside any */
 } Rewrite;
 
 static bool is_forward(const Rewrite *r, Tensor x) { return x && x->node->id < r->graph->backward_start; }
@@ -23,7 +23,8 @@ static void find_blocks(const Rewrite *r) {
     const Graph *graph = r->graph;
     for (int64_t i = 0; i < graph->nodes.count; i++) r->blocks[i] = -1;
     for (int64_t block = 0; block < graph_block_count(graph); block++)
-        for (int64_t i = graph->block_edges.items[block]; i < graph->block_edges.items[block + 1]; i++) r->blocks[i] = block;
+        for (int64_t i = graph->block_edges.items[block]; i < graph->block_edges.items[block + 1]; i++)
+            r->blocks[i] = block;
 }
 
 /* Goes from the end, so that what holds for a view is passed on to the value that it shows. */

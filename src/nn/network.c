@@ -19,7 +19,7 @@ Network *network_new(Device *device, NetworkOptions options, Error *err) {
         lora_free(options.lora);
         return NULL;
     }
-    *network = (Network){options, device, store_new(device->backend, err)};
+    *network = (Network){options, device, .store = store_new(device, &network->memory, err)};
     if (network->store) return network;
     network_free(network);
     return NULL;
@@ -67,6 +67,7 @@ Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs
         graph_add_input(graph, entry->name, entry->array.dtype, entry->array.shape);
     }
     recipe.build((Scope){graph, network, ""}, recipe.context);
+    graph_recompute(graph, network->memory.recompute);
     bool ok = graph_check(graph, err);
     for (int64_t i = 0; ok && i < graph->params.count; i++)
         ok = check_stored(network, param_spec(graph->params.items[i].tensor), err);
@@ -114,10 +115,20 @@ static bool serves(const CachedProgram *cached, Recipe recipe, const Bundle *inp
     return true;
 }
 
+/* The other half is left for activations, and for what the caller holds. */
+static bool weights_take_over_half(const Graph *graph, int64_t limit) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < graph->params.count; i++) bytes += bytes_of(graph->params.items[i].tensor);
+    return limit > 0 && bytes > limit / 2;
+}
+
 static bool add_program(Network *network, Recipe recipe, const Bundle *inputs, Error *err) {
     if (network->programs.count == PROGRAM_LIMIT)
         program_free(network->programs.items[--network->programs.count].program);
-    CachedProgram cached = {recipe, program_new(network->device, network_graph(network, recipe, inputs, err), err)};
+    Graph *graph = network_graph(network, recipe, inputs, err);
+    if (graph && network->options.trains == TRAIN_NOTHING && network->store->params.count == 0)
+        network->memory.pages_frozen = weights_take_over_half(graph, network->device->memory_limit);
+    CachedProgram cached = {recipe, program_new(network->device, graph, &network->memory, err)};
     if (cached.program && program_bind(cached.program, supply, network, err) &&
         LIST_PUSH(&network->programs, cached, err))
         return true;
@@ -135,7 +146,7 @@ const Program *network_prepare(Network *network, Recipe recipe, const Bundle *in
     CachedProgram *cache = network->programs.items, found = cache[place];
     memmove(cache + 1, cache, (size_t)place * sizeof *cache);
     cache[0] = found;
-    return device_reserve(network->device, found.program->plan->arena_bytes, err) ? found.program : NULL;
+    return program_reserve(found.program, err) ? found.program : NULL;
 }
 
 bool network_run(Network *network, Recipe recipe, const Bundle *inputs, Bundle *outputs, Error *err) {

@@ -5,6 +5,7 @@
 #include "formats/safetensors.h"
 #include "nn/lora.h"
 #include "nn/scope.h"
+#include "plan/policy.h"
 #include "runtime/device.h"
 
 typedef struct NetworkOptions {
@@ -21,6 +22,9 @@ typedef struct NetworkOptions {
 typedef struct Network {
     NetworkOptions options;
     Device *device;
+    /* Set it before the first program is made. A network that trains nothing pages its weights by itself, if they do
+     * not fit in the device's limit. */
+    MemoryPolicy memory;
     struct Store *store;
     LIST(struct CachedProgram) programs; /* the latest used first */
 } Network;

@@ -21,12 +21,12 @@ static int64_t lowest_gap(Slot *const *placed, int64_t count, const Slot *slot) 
     return offset;
 }
 
-bool arena_pack(Slot *slots, int64_t count, int64_t *arena_bytes, Error *err) {
+bool arena_pack(Slot *slots, int64_t count, bool paged, int64_t *arena_bytes, Error *err) {
     Slot **order = NEW(Slot *, count + 1, err);
     if (!order) return false;
     int64_t used = 0;
     for (int64_t i = 0; i < count; i++)
-        if (!slots[i].param) order[used++] = &slots[i];
+        if (!slots[i].param && slots[i].paged == paged) order[used++] = &slots[i];
     qsort(order, (size_t)used, sizeof *order, larger_first);
 
     /* The front of `order` becomes the placed slots. */

@@ -39,7 +39,7 @@ Plan *plan_new(const Graph *graph, Error *err) {
         const Node *node = graph->nodes.items[i];
         if (!runs(node) || !is_needed(node, last_use)) continue;
         ok = LIST_PUSH(&plan->steps, (Step){node}, err);
-        plan->flops += node->op->flops ? node->op->flops(node) : 0;
+        if (node->op->flops) *(node->is_repeat ? &plan->repeated_flops : &plan->flops) += node->op->flops(node);
     }
     memory_free(last_use);
     if (ok) {
@@ -137,6 +137,36 @@ static bool place_updates(const Placing *p, Error *err) {
     return true;
 }
 
+int plan_paged_slots(const Plan *plan, int64_t step, int64_t slots[MAX_INPUTS + MAX_OUTPUTS]) {
+    const Node *node = plan->steps.items[step].node;
+    int count = 0;
+    for (int i = 0; i < MAX_INPUTS + MAX_OUTPUTS; i++) {
+        Tensor x = i < MAX_INPUTS ? node->in[i] : node->out[i - MAX_INPUTS];
+        bool is_new = x && plan->slots.items[plan->slot_of[x->id]].paged;
+        for (int k = 0; is_new && k < count; k++) is_new = slots[k] != plan->slot_of[x->id];
+        if (is_new) slots[count++] = plan->slot_of[x->id];
+    }
+    return count;
+}
+
+/* Activations are paged if they are made before the last block and needed again by the backward pass. */
+static void choose_paged(Plan *plan, const MemoryPolicy *policy) {
+    const Graph *graph = plan->graph;
+    int64_t blocks = graph_block_count(graph), last_block = blocks ? graph->block_edges.items[blocks - 1] : 0;
+    for (int64_t i = 0; i < plan->slots.count; i++) {
+        Slot *slot = &plan->slots.items[i];
+        bool waits =
+            graph->backward_start && slot->first > 0 && slot->first < last_block && slot->last >= graph->backward_start;
+        slot->paged = slot->param ? policy_pages(policy, param_spec(slot->param))
+                                  : policy->pages_activations && waits && slot->bytes >= SMALLEST_PAGED_BYTES;
+    }
+    for (int64_t step = 0; step < plan->steps.count; step++) {
+        int64_t slots[MAX_INPUTS + MAX_OUTPUTS], bytes = 0;
+        for (int i = plan_paged_slots(plan, step, slots); i-- > 0;) bytes += plan->slots.items[slots[i]].bytes;
+        plan->most_paged_bytes = MAX(plan->most_paged_bytes, bytes);
+    }
+}
+
 /* Scratch is a slot that lasts for one step. */
 static bool pack(Plan *plan, Error *err) {
     int64_t scratch = plan->slots.count;
@@ -145,14 +175,16 @@ static bool pack(Plan *plan, Error *err) {
         Slot slot = {step->scratch_bytes, step->node->id, step->node->id};
         if (slot.bytes && !LIST_PUSH(&plan->slots, slot, err)) return false;
     }
-    if (!arena_pack(plan->slots.items, plan->slots.count, &plan->arena_bytes, err)) return false;
+    if (!arena_pack(plan->slots.items, plan->slots.count, false, &plan->arena_bytes, err) ||
+        !arena_pack(plan->slots.items, plan->slots.count, true, &plan->paged_arena_bytes, err))
+        return false;
     for (int64_t i = 0; i < plan->steps.count; i++)
         if (plan->steps.items[i].scratch_bytes)
             plan->steps.items[i].scratch_offset = plan->slots.items[scratch++].offset;
     return true;
 }
 
-bool plan_place(Plan *plan, bool in_place, Error *err) {
+bool plan_place(Plan *plan, bool in_place, const MemoryPolicy *policy, Error *err) {
     const Graph *graph = plan->graph;
     Placing p = {plan, in_place};
     bool ok = (p.last_use = find_last_uses(graph, err)) && (p.home = NEW(Tensor, graph->value_count + 1, err)) &&
@@ -160,7 +192,9 @@ bool plan_place(Plan *plan, bool in_place, Error *err) {
     for (int64_t i = 0; ok && i < graph->value_count; i++) plan->slot_of[i] = UNUSED;
     if (ok) find_homes(&p);
     for (int64_t i = 0; ok && i < graph->nodes.count; i++) ok = place_outputs(&p, graph->nodes.items[i], err);
-    ok = ok && place_updates(&p, err) && pack(plan, err);
+    ok = ok && place_updates(&p, err);
+    if (ok) choose_paged(plan, policy);
+    ok = ok && pack(plan, err);
     memory_free(p.last_use);
     memory_free(p.home);
     return ok;

@@ -8,16 +8,18 @@ typedef void (*OpListener)(void *context, const Node *node, double start, double
 
 typedef struct Device {
     Backend *backend;
-    char *arena;
-    int64_t arena_bytes;
-    OpListener listener; /* optional: hears of every op that runs */
+    char *arena, *paged_arena;
+    int64_t arena_bytes, paged_arena_bytes;
+    int64_t memory_limit;       /* 0: none */
+    const char *offload_folder; /* borrowed; needed once anything is paged */
+    OpListener listener;        /* optional: hears of every op that runs */
     void *listener_context;
 } Device;
 
 /* Takes over the back end, also on failure. A NULL one just fails, so calls can be nested. */
 Device *device_new(Backend *backend, Error *err);
-/* Makes the arena at least this large. Its contents do not outlive a run. */
-bool device_reserve(Device *device, int64_t bytes, Error *err);
+/* Makes the arenas at least this large. Their contents do not outlive a run. */
+bool device_reserve(Device *device, int64_t bytes, int64_t paged_bytes, Error *err);
 /* Gives the arena's memory back, until a program needs it again. */
 void device_trim(Device *device);
 void device_free(Device *device);

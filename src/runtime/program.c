@@ -1,6 +1,12 @@
 #include "runtime/program.h"
 
 #include "base/clock.h"
+#include "graph/core_ops.h"
+#include "storage/files.h"
+#include "storage/spill.h"
+
+/* How early the disk is asked for what is paged. */
+enum { STEPS_AHEAD = 8 };
 
 static bool prepare_tasks(Program *program, Error *err) {
     Backend *backend = program->device->backend;
@@ -15,7 +21,7 @@ static bool prepare_tasks(Program *program, Error *err) {
     return true;
 }
 
-Program *program_new(Device *device, Graph *graph, Error *err) {
+Program *program_new(Device *device, Graph *graph, const MemoryPolicy *policy, Error *err) {
     Program *program = graph ? NEW(Program, 1, err) : NULL;
     if (!program) {
         graph_free(graph);
@@ -23,7 +29,7 @@ Program *program_new(Device *device, Graph *graph, Error *err) {
     }
     *program = (Program){device, graph, plan_new(graph, err)};
     if (program->plan && prepare_tasks(program, err) &&
-        plan_place(program->plan, device->backend->works_in_place, err) &&
+        plan_place(program->plan, device->backend->works_in_place, policy, err) &&
         (program->params = NEW(Param *, program->plan->slots.count + 1, err)))
         return program;
     program_free(program);
@@ -54,12 +60,23 @@ bool program_bind(Program *program, ParamSupply supply, void *context, Error *er
     return true;
 }
 
+static void *slot_address(const Program *program, int64_t index) {
+    const Slot *slot = &program->plan->slots.items[index];
+    if (slot->param) return program->params[index]->data;
+    return (slot->paged ? program->device->paged_arena : program->device->arena) + slot->offset;
+}
+
 /* NULL for an absent tensor, and for one that is not needed. */
 static void *address(const Program *program, Tensor x) {
     int64_t slot = x ? program->plan->slot_of[x->id] : -1;
-    if (slot < 0) return NULL;
-    return program->params[slot] ? program->params[slot]->data
-                                 : program->device->arena + program->plan->slots.items[slot].offset;
+    return slot < 0 ? NULL : slot_address(program, slot);
+}
+
+static void for_paged(const Program *program, int64_t step, void (*action)(const void *, int64_t)) {
+    int64_t slots[MAX_INPUTS + MAX_OUTPUTS];
+    if (!program->plan->most_paged_bytes || step >= program->plan->steps.count) return;
+    for (int i = plan_paged_slots(program->plan, step, slots); i-- > 0;)
+        action(slot_address(program, slots[i]), program->plan->slots.items[slots[i]].bytes);
 }
 
 static bool copy_inputs(const Program *program, const Bundle *inputs, Error *err) {
@@ -82,7 +99,11 @@ static bool run_step(const Program *program, int64_t index, Error *err) {
     for (int i = 0; i < MAX_INPUTS; i++) at.in[i] = address(program, step->node->in[i]);
     for (int i = 0; i < MAX_OUTPUTS; i++) at.out[i] = address(program, step->node->out[i]);
     double start = device->listener ? clock_seconds() : 0;
+    for_paged(program, index + STEPS_AHEAD, pages_expect);
+    /* A lookup reads a few rows of a table that may be vast. */
+    if (step->node->op != &op_gather_rows) for_paged(program, index, pages_bring);
     if (!device->backend->run(device->backend, &program->tasks[index], &at, err)) return false;
+    for_paged(program, index, file_release_pages);
     if (device->listener) device->listener(device->listener_context, step->node, start, clock_seconds());
     return true;
 }
@@ -104,9 +125,12 @@ static bool copy_results(const Program *program, Bundle *outputs, Error *err) {
     return true;
 }
 
+bool program_reserve(const Program *program, Error *err) {
+    return device_reserve(program->device, program->plan->arena_bytes, program->plan->paged_arena_bytes, err);
+}
+
 bool program_run(const Program *program, const Bundle *inputs, Bundle *outputs, Error *err) {
-    if (!device_reserve(program->device, program->plan->arena_bytes, err) || !copy_inputs(program, inputs, err))
-        return false;
+    if (!program_reserve(program, err) || !copy_inputs(program, inputs, err)) return false;
     for (int64_t i = 0; i < program->plan->steps.count; i++)
         if (!run_step(program, i, err)) return false;
     return copy_results(program, outputs, err);

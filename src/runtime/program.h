@@ -15,12 +15,14 @@ typedef struct Program {
 } Program;
 
 /* Takes over the graph, also on failure; a NULL one just fails. It takes no device memory, so it can serve planning. */
-Program *program_new(Device *device, Graph *graph, Error *err);
+Program *program_new(Device *device, Graph *graph, const MemoryPolicy *policy, Error *err);
 void program_free(Program *program);
 
 /* Asks `supply` for each parameter that the program needs. Call it before the first run. */
 typedef Param *(*ParamSupply)(void *context, const ParamSpec *spec, Error *err);
 bool program_bind(Program *program, ParamSupply supply, void *context, Error *err);
 
+/* Takes the device memory that a run needs, which program_run would otherwise do. */
+bool program_reserve(const Program *program, Error *err);
 /* Copies the graph's outputs into `outputs`, which may be NULL if it has none, and carries out its updates. */
 bool program_run(const Program *program, const Bundle *inputs, Bundle *outputs, Error *err);

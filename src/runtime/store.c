@@ -1,19 +1,23 @@
 #include "runtime/store.h"
 
 #include "storage/files.h"
+#include "storage/spill.h"
 
 /* Elements that pass through the host at a time. */
 enum { PIECE = 1 << 18 };
 
-Store *store_new(Backend *backend, Error *err) {
+Store *store_new(const Device *device, const MemoryPolicy *policy, Error *err) {
     Store *store = NEW(Store, 1, err);
-    if (store) store->backend = backend;
+    if (store) *store = (Store){device->backend, device, policy};
     return store;
 }
 
+static int64_t param_bytes(const Param *param) { return elements(param->spec.shape) * dtype_size(param->spec.dtype); }
+
 static void param_free(Store *store, Param *param) {
     if (!param) return;
-    if (!param->borrowed) store->backend->release(store->backend, param->data);
+    if (!param->borrowed && param->paged) spill_free(param->data, param_bytes(param));
+    if (!param->borrowed && !param->paged) store->backend->release(store->backend, param->data);
     memory_free((char *)param->spec.name);
     memory_free(param);
 }
@@ -31,15 +35,15 @@ Param *store_find(const Store *store, const char *name) {
     return position < 0 ? NULL : store->params.items[position];
 }
 
-static int64_t param_bytes(const Param *param) { return elements(param->spec.shape) * dtype_size(param->spec.dtype); }
-
 static Param *param_new(Store *store, const ParamSpec *spec, void *borrowed, Error *err) {
     Param *param = NEW(Param, 1, err);
     if (!param) return NULL;
-    *param = (Param){*spec, borrowed, borrowed != NULL};
-    if ((param->spec.name = text_copy(spec->name, err)) &&
-        (borrowed || (param->data = store->backend->allocate(store->backend, param_bytes(param), err))))
-        return param;
+    *param = (Param){*spec, borrowed, borrowed != NULL, policy_pages(store->policy, spec)};
+    param->spec.name = text_copy(spec->name, err);
+    if (param->spec.name && !borrowed)
+        param->data = param->paged ? spill_new(store->device->offload_folder, param_bytes(param), err)
+                                   : store->backend->allocate(store->backend, param_bytes(param), err);
+    if (param->spec.name && param->data) return param;
     param_free(store, param);
     return NULL;
 }
@@ -60,6 +64,7 @@ static void write_piece(Store *store, Param *param, int64_t start, const Array *
     if (piece->dtype != dtype) dtype_convert(dtype, room, piece->dtype, piece->data, count);
     store->backend->copy(store->backend, (char *)param->data + start * dtype_size(dtype),
                          piece->dtype == dtype ? piece->data : room, count * dtype_size(dtype));
+    if (param->paged) file_release_pages(param->data, param_bytes(param));
 }
 
 bool store_write_mapped(Store *store, Param *param, const Array *mapped, Error *err) {
@@ -91,7 +96,7 @@ Param *store_add_copied(Store *store, const ParamSpec *spec, const Array *values
 static bool initialise(Store *store, Param *param, RandomKey key, Error *err) {
     Init init = param->spec.init;
     if (init.amount == 0) {
-        store->backend->copy(store->backend, param->data, NULL, param_bytes(param));
+        if (!param->paged) store->backend->copy(store->backend, param->data, NULL, param_bytes(param));
         return true;
     }
     float *values = memory_aligned(PIECE * (sizeof(float) + sizeof(double)), err);
@@ -117,6 +122,12 @@ const void *store_read(const Store *store, const Param *param, Buffer *room, Err
     if (!LIST_RESERVE(room, param_bytes(param), err)) return NULL;
     store->backend->copy(store->backend, room->items, param->data, param_bytes(param));
     return room->items;
+}
+
+void store_page_out(const Store *store, const void *data) {
+    for (int64_t i = 0; i < store->params.count; i++)
+        if (store->params.items[i]->paged && store->params.items[i]->data == data)
+            file_release_pages(data, param_bytes(store->params.items[i]));
 }
 
 void store_swap(Param *a, Param *b) {

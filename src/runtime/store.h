@@ -1,22 +1,26 @@
 /* Parameters on a device, by name. They outlive the graphs that use them. */
 #pragma once
 
-#include "backend/backend.h"
 #include "base/random.h"
+#include "plan/policy.h"
+#include "runtime/device.h"
 
 typedef struct Param {
     ParamSpec spec;
     void *data;
     bool borrowed; /* it lies in a mapped file, and is never written */
+    bool paged;
 } Param;
 
 typedef struct Store {
     Backend *backend;
-    LIST(Param *) params; /* in the order of their arrival; they never move */
+    const Device *device;
+    const MemoryPolicy *policy; /* decides, as each parameter arrives, whether it is paged */
+    LIST(Param *) params;       /* in the order of their arrival; they never move */
     NameIndex index;
 } Store;
 
-Store *store_new(Backend *backend, Error *err);
+Store *store_new(const Device *device, const MemoryPolicy *policy, Error *err);
 void store_free(Store *store);
 /* Returns NULL when absent. */
 Param *store_find(const Store *store, const char *name);
@@ -32,5 +36,7 @@ Param *store_add_copied(Store *store, const ParamSpec *spec, const Array *values
 bool store_write_mapped(Store *store, Param *param, const Array *mapped, Error *err);
 /* The values in host memory: where they lie, or else in `room`. */
 const void *store_read(const Store *store, const Param *param, Buffer *room, Error *err);
+/* Moves the paged parameter that lies at `data` out of memory again, if there is one. */
+void store_page_out(const Store *store, const void *data);
 /* Exchanges the values of two parameters of one size. Programs see the change. */
 void store_swap(Param *a, Param *b);

@@ -57,7 +57,7 @@ bool case_inputs(const OpCase *op_case, Bundle *inputs, Error *err) {
 }
 
 bool case_run(const OpCase *op_case, Device *device, const Bundle *inputs, Bundle *outputs, Error *err) {
-    Program *program = program_new(device, case_graph(op_case, err), err);
+    Program *program = program_new(device, case_graph(op_case, err), &(MemoryPolicy){0}, err);
     bool ok = program && program_run(program, inputs, outputs, err);
     program_free(program);
     return ok;

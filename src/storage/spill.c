@@ -25,8 +25,10 @@ void *spill_new(const char *folder, int64_t bytes, Error *err) {
     char *name_pattern = folder_create(folder, err) ? path_join(folder, ".offload-XXXXXX", err) : NULL;
     void *block = name_pattern ? map_new_file(name_pattern, bytes) : NULL;
     if (name_pattern && !block) {
-        error_set(err, REEL_FAILED, "cannot offload %s more to %s: %s", bytes_text((double)bytes).s, folder, strerror(errno));
-        error_set_remedy(err, "free space there, or set offload_dir to a larger disk; `reel plan` shows how much it takes");
+        error_set(err, REEL_FAILED, "cannot offload %s more to %s: %s", bytes_text((double)bytes).s, folder,
+                  strerror(errno));
+        error_set_remedy(err,
+                         "free space there, or set offload_dir to a larger disk; `reel plan` shows how much it takes");
     }
     memory_free(name_pattern);
     return block;

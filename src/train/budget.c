@@ -41,8 +41,10 @@ static bool try_policy(const Learner *learner, const Batches *batches, MemoryPol
                   .offloaded_bytes = plan->paged_arena_bytes,
                   .policy = policy,
                   .blocks = graph_block_count(program->graph)};
-    for (int64_t i = 0; i < program->graph->params.count; i++) count_param(learner, program->graph->params.items[i].tensor, b);
-    b->peak_bytes = b->frozen_bytes + b->trainable_bytes + b->optimizer_bytes + b->arena_bytes + b->paged_bytes + b->host_bytes;
+    for (int64_t i = 0; i < program->graph->params.count; i++)
+        count_param(learner, program->graph->params.items[i].tensor, b);
+    b->peak_bytes =
+        b->frozen_bytes + b->trainable_bytes + b->optimizer_bytes + b->arena_bytes + b->paged_bytes + b->host_bytes;
     program_free(program);
     return true;
 }
@@ -72,10 +74,12 @@ static bool spare_blocks(const Learner *learner, const Batches *batches, int64_t
 }
 
 /* With this much offloading, the least recomputing that fits. */
-static bool fit_by_recomputing(const Learner *learner, const Batches *batches, MemoryPolicy policy, Budget *b, Error *err) {
+static bool fit_by_recomputing(const Learner *learner, const Batches *batches, MemoryPolicy policy, Budget *b,
+                               Error *err) {
     int forced = forced_level(learner->job->config);
     Recompute least = policy.recompute;
-    for (int level = forced < 0 ? (int)least.level : forced; level <= (forced < 0 ? RECOMPUTE_BLOCKS : forced); level++) {
+    for (int level = forced < 0 ? (int)least.level : forced; level <= (forced < 0 ? RECOMPUTE_BLOCKS : forced);
+         level++) {
         policy.recompute = (Recompute){level};
         if (!try_policy(learner, batches, policy, b, err)) return false;
         if (!fits(b)) continue;
@@ -97,7 +101,8 @@ static bool fit(const Learner *learner, const Batches *batches, Budget *b, Error
     for (int kinds = 0; kinds <= 3; kinds++) {
         policy.pages_frozen = chosen(c, "offload_weights", c->offload_weights, before.pages_frozen || kinds >= 1);
         policy.pages_state = chosen(c, "offload_optimizer", c->offload_optimizer, before.pages_state || kinds >= 2);
-        policy.pages_activations = chosen(c, "offload_activations", c->offload_activations, before.pages_activations || kinds >= 3);
+        policy.pages_activations =
+            chosen(c, "offload_activations", c->offload_activations, before.pages_activations || kinds >= 3);
         if (!fit_by_recomputing(learner, batches, policy, b, err)) return false;
         if (fits(b)) break;
     }
@@ -133,11 +138,12 @@ ShortText budget_choices(const Budget *b) {
     const MemoryPolicy *p = &b->policy;
     ShortText text = {""};
     if (p->recompute.level != RECOMPUTE_NONE)
-        text = short_text(" recompute=%s in %" PRId64 " of %" PRId64 " blocks (%.0f%% more work)", LEVEL_NAMES[p->recompute.level],
-                          b->blocks - p->recompute.spared, b->blocks, 100 * (double)b->repeated_flops / (double)b->flops_per_step);
+        text = short_text(" recompute=%s in %" PRId64 " of %" PRId64 " blocks (%.0f%% more work)",
+                          LEVEL_NAMES[p->recompute.level], b->blocks - p->recompute.spared, b->blocks,
+                          100 * (double)b->repeated_flops / (double)b->flops_per_step);
     if (b->offloaded_bytes)
-        text = short_text("%s%s%s%s%s (%s on disk)", text.s, *text.s ? "," : "", p->pages_frozen ? " offload_weights" : "",
-                          p->pages_state ? " offload_optimizer" : "", p->pages_activations ? " offload_activations" : "",
-                          bytes_text((double)b->offloaded_bytes).s);
+        text = short_text("%s%s%s%s%s (%s on disk)", text.s, *text.s ? "," : "",
+                          p->pages_frozen ? " offload_weights" : "", p->pages_state ? " offload_optimizer" : "",
+                          p->pages_activations ? " offload_activations" : "", bytes_text((double)b->offloaded_bytes).s);
     return short_text("%s", text.s + (*text.s != 0));
 }

@@ -32,7 +32,7 @@ static bool write_part(Saving *saving, const char *staged, CheckpointPart part, 
     const char *path = pool_format(&saving->paths, err, "%s/%s", staged, checkpoint_part_name(&saving->state, part));
     const Bundle *tensors = &saving->parts[part];
     return path &&
-           (part == PART_OPTIMIZER ? safetensors_write(path, tensors, NULL, err)
+           (part == PART_OPTIMIZER ? weights_write_tensors(saving->learner, tensors, NULL, path, err)
                                    : weights_write(saving->learner, tensors, path, err)) &&
            checkpoint_checksum(path, &saving->state.checksums[part], err);
 }
@@ -77,7 +77,8 @@ Saving *checkpoint_start(const char *folder, const Learner *learner, Position po
         saving_free(saving);
         return NULL;
     }
-    saving->has_thread = pthread_create(&saving->thread, NULL, write_checkpoint, saving) == 0;
+    saving->has_thread =
+        !learner->network->memory.pages_state && pthread_create(&saving->thread, NULL, write_checkpoint, saving) == 0;
     if (!saving->has_thread) write_checkpoint(saving);
     return saving;
 }

@@ -59,7 +59,7 @@ void learner_close(Learner *learner) {
 }
 
 Program *learner_plan(const Learner *learner, const Batches *batches, Error *err) {
-    return program_new(learner->job->device, largest_graph(learner, batches, err), err);
+    return program_new(learner->job->device, largest_graph(learner, batches, err), &learner->network->memory, err);
 }
 
 bool learner_prepare(Learner *learner, const Batches *batches, Error *err) {

@@ -35,9 +35,7 @@ int64_t optimizer_parameter_count(const Optimizer *optimizer) {
     return count;
 }
 
-int64_t optimizer_state_bytes(const Optimizer *optimizer) {
-    return optimizer_parameter_count(optimizer) * (optimizer_averages(optimizer) ? 4 : 3) * (int64_t)sizeof(float);
-}
+int64_t optimizer_states(const Optimizer *optimizer) { return optimizer_averages(optimizer) ? 4 : 3; }
 
 Param *optimizer_param(const Optimizer *optimizer, const char *kind, int64_t index) {
     const char *name = optimizer->trainables.items[index].spec.name;

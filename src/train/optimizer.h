@@ -33,8 +33,8 @@ bool optimizer_open(Optimizer *optimizer, const Config *config, Network *network
 void optimizer_close(Optimizer *optimizer);
 /* Loads the weights and makes all state, so that no step allocates. */
 bool optimizer_prepare(Optimizer *optimizer, Error *err);
-/* Of the state, the weights apart. */
-int64_t optimizer_state_bytes(const Optimizer *optimizer);
+/* How many tensors of state each trainable one has. */
+int64_t optimizer_states(const Optimizer *optimizer);
 int64_t optimizer_parameter_count(const Optimizer *optimizer);
 /* `kind` NULL gives the weight itself. Needs optimizer_prepare. */
 Param *optimizer_param(const Optimizer *optimizer, const char *kind, int64_t index);

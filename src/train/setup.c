@@ -100,7 +100,9 @@ static bool check_least_memory(Run *run, Error *err) {
     least.size.frames =
         MAX(model_valid_frames(run->job.model, 1), run->job.model->traits.patch.frames > 1 ? least.size.frames : 1);
     least.caption_tokens = MIN(least.caption_tokens, 1);
-    return budget_of(&run->learner, &least, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
+    bool ok = budget_of(&run->learner, &least, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
+    budget_forget(&run->learner);
+    return ok;
 }
 
 static bool prepare_data(Run *run, Error *err) {
@@ -167,6 +169,7 @@ static void announce(const Run *run) {
     tell(observer, REEL_INFO, "training %s of %s parameters on %s, in about %s",
          count_text(optimizer_parameter_count(&run->learner.optimizer)).s, count_text(run->learner.parameter_count).s,
          run->job.device->backend->description.s, bytes_text((double)run->budget.peak_bytes).s);
+    if (*budget_choices(&run->budget).s) tell(observer, REEL_INFO, "to fit: %s", budget_choices(&run->budget).s);
     tell(observer, REEL_INFO, "%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step",
          count_text(run->steps).s, batches->batch_size, batches->batch_size * batches->passes_per_step);
     if (run->job.config->write_metrics)

@@ -74,11 +74,32 @@ bool weights_collect(const Learner *learner, bool average, Bundle *tensors, Erro
     return true;
 }
 
+typedef struct Fetching {
+    const Network *network;
+    const void *previous;
+} Fetching;
+
+static const void *fetch_in_turn(void *context, const BundleEntry *entry, Error *err) {
+    (void)err;
+    Fetching *fetching = context;
+    if (fetching->network->memory.pages_state) store_page_out(fetching->network->store, fetching->previous);
+    return fetching->previous = entry ? entry->array.data : NULL;
+}
+
+bool weights_write_tensors(const Learner *learner, const Bundle *tensors, const json_t *metadata, const char *path,
+                           Error *err) {
+    Fetching fetching = {learner->network};
+    bool ok = safetensors_write_from(path, tensors, metadata, fetch_in_turn, &fetching, err);
+    fetch_in_turn(&fetching, NULL, err);
+    return ok;
+}
+
 bool weights_write(const Learner *learner, const Bundle *tensors, const char *path, Error *err) {
     const Lora *lora = lora_of(learner);
     json_t *metadata = lora ? read_metadata(learner->job->config, err) : json_pack("{ss}", "format", "pt");
     bool ok = (metadata || (!lora && json_out_of_memory(err))) &&
-              (lora ? lora_write(lora, path, tensors, metadata, err) : safetensors_write(path, tensors, metadata, err));
+              (lora ? lora_write(lora, path, tensors, metadata, err)
+                    : weights_write_tensors(learner, tensors, metadata, path, err));
     json_decref(metadata);
     return ok;
 }

@@ -11,7 +11,10 @@ bool weights_check_metadata(const Config *config, Error *err);
 /* The LoRA; or the whole model under upstream's names, with what its file held besides. `average` takes the moving
  * average, if there is one. The values are valid until the next update. */
 bool weights_collect(const Learner *learner, bool average, Bundle *tensors, Error *err);
-/* Writes what was collected. It may run on any thread. */
+/* safetensors_write, which leaves no paged tensor in memory. */
+bool weights_write_tensors(const Learner *learner, const Bundle *tensors, const json_t *metadata, const char *path,
+                           Error *err);
+/* Writes what was collected. Unless the state is paged, both may run on any thread. */
 bool weights_write(const Learner *learner, const Bundle *tensors, const char *path, Error *err);
 bool weights_restore(const Learner *learner, bool average, const char *path, Error *err);
 

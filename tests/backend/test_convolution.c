@@ -23,7 +23,7 @@ TEST(the_references_match_pytorch) {
     graph_output("replicate", pad_edges(in[0], 2, 3, 2, EDGE_REPLICATE));
     graph_output("reflect", pad_edges(in[0], -3, 3, 2, EDGE_REFLECT));
     Device *device = device_new(reference_backend_new(&test_error), &test_error);
-    Program *program = program_new(device, graph, &test_error);
+    Program *program = program_new(device, graph, &(MemoryPolicy){0}, &test_error);
     OK(program && program_run(program, &file, &made, &test_error));
     assert_int_equal(made.entries.count, 5);
     for (int64_t i = 0; i < made.entries.count; i++) {

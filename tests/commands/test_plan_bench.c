@@ -18,19 +18,20 @@ static void write_config(const char *sizes) {
 
 TEST(plan_counts_the_published_models_from_their_configs) {
     write_config("\"num_attention_heads\": 40");
-    Outcome large = RUN("plan", "model=m", "json=true", "training_type=full", "memory_limit=80GiB");
+    Outcome large =
+        RUN("plan", "model=m", "json=true", "training_type=full", "memory_limit=80GiB", "offload_optimizer=false");
     assert_true(field(large, "parameters") == 14288491584 && field(large, "trainable_parameters") == 14288491584);
     assert_false(field(large, "fits"));
 
     write_config("\"num_attention_heads\": 12, \"ffn_dim\": 8960, \"num_layers\": 30");
-#define SMALL "plan", "model=m", "json=true", "num_frames=17", "height=256", "width=256", "memory_limit=16GiB"
+#define SMALL "plan", "model=m", "json=true", "num_frames=17", "height=256", "width=256", "memory_limit=64GiB"
     Outcome lora = RUN(SMALL), narrow = RUN(SMALL, "weights_dtype=bfloat16"), full = RUN(SMALL, "training_type=full");
     assert_true(field(lora, "parameters") == 1418996800 &&
                 field(lora, "trainable_parameters") == 30 * 8 * 2 * 32 * 1536);
     assert_true(field(lora, "fits") && field(lora, "peak_bytes") - field(narrow, "peak_bytes") > 2.8e9);
     /* PyTorch counts 3.778e12 for the forward pass, and a full step is three of those but for the first layers. */
     assert_in_range(field(full, "flops_per_step") / 1e9, 3 * 3778 - 12, 3 * 3778 + 2);
-    assert_non_null(strstr(RUN_OK("plan", "model=m", "memory_limit=16GiB").out, "does not fit in 16"));
+    assert_non_null(strstr(RUN_OK("plan", "model=m", "memory_limit=2GiB").out, "does not fit in 2"));
 }
 
 TEST(bench_does_the_work_that_plan_counts) {

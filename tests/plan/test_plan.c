@@ -7,6 +7,8 @@
 
 enum { SIDE = 5, SIZE = SIDE * SIDE, PARAMS = 3, NODES = 14 };
 
+static const MemoryPolicy KEEP_ALL;
+
 static Tensor state_tensor(Graph *g, int index) {
     return graph_param(
         g, (ParamSpec){test_format("p%d", index), DTYPE_F32, SHAPE(SIDE, SIDE), ROLE_STATE, .init = {INIT_NORMAL, 1}});
@@ -55,7 +57,7 @@ TEST(sharing_storage_never_changes_a_result_or_an_update) {
     Device *device = device_new(cpu_backend_new(1, "auto", &test_error), &test_error);
     Bundle outputs = {0};
     for (int seed = 0; seed < 1500; seed++) {
-        Store *store = store_new(device->backend, &test_error);
+        Store *store = store_new(device, &KEEP_ALL, &test_error);
         float values[PARAMS + NODES][SIZE];
         Param *params[PARAMS];
         for (int i = 0; i < PARAMS; i++) {
@@ -65,7 +67,8 @@ TEST(sharing_storage_never_changes_a_result_or_an_update) {
             memcpy(values[i], params[i]->data, sizeof values[i]);
         }
         int sources[PARAMS + 1];
-        Program *program = program_new(device, random_graph(random_key((uint64_t)seed), values, sources), &test_error);
+        Program *program =
+            program_new(device, random_graph(random_key((uint64_t)seed), values, sources), &KEEP_ALL, &test_error);
         OK(program && program_bind(program, from_store, store, &test_error) &&
            program_run(program, &(Bundle){0}, &outputs, &test_error));
         for (int i = 0; i < PARAMS; i++) expect_equal(params[i]->data, values[sources[i]], seed);
@@ -79,7 +82,7 @@ TEST(sharing_storage_never_changes_a_result_or_an_update) {
 
 static Plan *placed(const Graph *graph, bool in_place) {
     Plan *plan = plan_new(graph, &test_error);
-    OK(plan && plan_place(plan, in_place, &test_error));
+    OK(plan && plan_place(plan, in_place, &KEEP_ALL, &test_error));
     return plan;
 }
 
@@ -116,7 +119,7 @@ TEST(slots_that_live_together_never_overlap) {
         slots[i] = (Slot){1 + random_below(key, 1, 5000), first, first + random_below(key, 2, 20)};
     }
     int64_t bytes;
-    OK(arena_pack(slots, SLOTS, &bytes, &test_error));
+    OK(arena_pack(slots, SLOTS, false, &bytes, &test_error));
     for (const Slot *a = slots; a < slots + SLOTS; a++) {
         assert_true(a->offset % MEMORY_ALIGNMENT == 0 && a->offset + a->bytes <= bytes);
         for (const Slot *b = slots; b < a; b++)

@@ -56,8 +56,11 @@ Tensor ltx_transformer(Scope s, const Model *model) {
     c.self = (AttentionLayer){cfg->heads, QK_EPS, .rope = input(s.graph, "rope")};
     c.cross = (AttentionLayer){cfg->heads, QK_EPS, .key_bias = input(s.graph, "text_bias"), .steady_context = true};
 
-    for (int64_t i = 0; i < cfg->blocks; i++)
+    for (int64_t i = 0; i < cfg->blocks; i++) {
+        graph_block_edge(s.graph);
         if (!block_is_skipped(s.graph, i)) x = block(child(s, "transformer_blocks.%" PRId64, i), cfg, &c, x);
+    }
+    graph_block_edge(s.graph);
 
     Tensor table = timed_table(s, 2, reshape(gather_rows(e, time_rows), SHAPE(-1, 1, cfg->dim)));
     Tensor shift = slice(table, 1, 0, 1), scale = slice(table, 1, 1, 1);

@@ -49,6 +49,7 @@ static Tensor block(Scope s, Tensor x, int64_t out, Tensor modulation, Tensor ad
 }
 
 static Tensor residual_block(Scope s, Tensor x, int64_t out, Tensor time) {
+    graph_block_edge(s.graph);
     Tensor modulation = time ? linear(child(s, "mlp.1"), time, 2 * out) : NULL;
     Tensor h = block(child(s, "block1"), x, out, modulation, NULL);
     Tensor shortcut = dim(x, -1) == out ? x : conv(child(s, "res_conv"), x, out, POINT);
@@ -136,6 +137,7 @@ static Features unet(Scope s, const VdmConfig *cfg, const char *sinusoid, Tensor
         if (i > 0) x = conv(child(up, "4"), x, dim(x, -1), UP);
     }
     x = residual_block(child(s, "final_conv.0"), concat(x, first, -1), cfg->widths[0], NULL);
+    graph_block_edge(s.graph);
     features.y = conv(child(s, "final_conv.1"), x, dim(clip, 1), POINT);
     return features;
 }

@@ -70,8 +70,11 @@ Tensor wan_transformer(Scope s, const Model *model) {
     c.self = (AttentionLayer){cfg->heads, cfg->eps, .rope = input(s.graph, "rope")};
     c.cross = (AttentionLayer){cfg->heads, cfg->eps, .key_bias = input(s.graph, "text_bias")};
 
-    for (int64_t i = 0; i < cfg->blocks; i++)
+    for (int64_t i = 0; i < cfg->blocks; i++) {
+        graph_block_edge(s.graph);
         if (!block_is_skipped(s.graph, i)) x = block(child(s, "blocks.%" PRId64, i), cfg, &c, x);
+    }
+    graph_block_edge(s.graph);
 
     Tensor table = timed_table(s, 2, e);
     Tensor shift = slice(table, 1, 0, 1), scale = slice(table, 1, 1, 1);

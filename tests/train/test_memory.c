@@ -1,0 +1,76 @@
+/* Every way of saving memory gives the same bits, and keeps to its plan. */
+#include "train/training_rig.h"
+
+static void write_wan(int width, int blocks) {
+    file_with(
+        "m/transformer/config.json",
+        test_format(
+            "{\"_class_name\": \"WanTransformer3DModel\", \"num_attention_heads\": %d, \"attention_head_dim\": 32,"
+            "\"ffn_dim\": %d, \"num_layers\": %d, \"text_dim\": 64}",
+            width / 32, 3 * width, blocks));
+}
+
+#define FRESH                                                                                                          \
+    "train", "from_scratch=true", "synthetic_data=true", "max_train_steps=2", "warmup_steps_fraction=0",               \
+        "write_metrics=false", "max_sequence_length=8", "ema_decay=0.5"
+
+static void expect_same_bits(const char *model, const char *type, const char *size, const char *result) {
+    static const char *const ways[][4] = {
+        {"recompute=none", "seed=0", "seed=0", "training "},
+        {"recompute=cheap", "offload_weights=true", "offload_activations=true", "recompute=cheap"},
+        {"recompute=keep_attention", "offload_optimizer=true", "seed=0", "recompute=keep_attention"},
+        {"gradient_checkpointing=true", "offload_activations=true", "seed=0", "offload_activations"}};
+    for (int i = 0; i < COUNT(ways); i++) {
+        EXITS(RUN(FRESH, model, type, size, "height=32", "width=32", "batch_size=2", "dim=16", "dim_mults=1,2",
+                  "heads=2", test_format("run_name=%d", i), ways[i][0], ways[i][1], ways[i][2]),
+              0, ways[i][3]);
+        expect_same_file(test_format("out/%d/checkpoints/2/%s", i, result),
+                         test_format("out/0/checkpoints/2/%s", result));
+    }
+    OK(path_remove(test_path("out"), &test_error));
+}
+
+TEST(recomputing_and_offloading_change_no_bit) {
+    write_wan(128, 3);
+    expect_same_bits("model=m", "training_type=lora", "num_frames=81", LORA_FILE);
+    expect_same_bits("model=m", "training_type=full", "num_frames=81", "optimizer.safetensors");
+    expect_same_bits("model=vid2vid", "training_type=full", "num_frames=3", "optimizer.safetensors");
+}
+
+static double field(Outcome outcome, const char *name) {
+    const char *found = strstr(EXITS(outcome, 0, "").out, test_format("\"%s\": ", name));
+    OK(found);
+    return strtod(found + strlen(name) + 4, NULL);
+}
+
+#define LARGER                                                                                                         \
+    "model=m", "training_type=full", "num_frames=5", "height=256", "width=256", "max_sequence_length=8", "json=true"
+
+TEST(each_tighter_limit_takes_the_next_rung) {
+    write_wan(384, 8);
+    double unlimited = field(RUN("plan", LARGER), "peak_bytes"), flops = field(RUN("plan", LARGER), "flops_per_step");
+    const char *seen = "";
+    for (int percent = 99; percent > 15; percent -= 4) {
+        const char *limit = test_format("memory_limit=%.0f", unlimited * percent / 100);
+        Outcome plan = RUN("plan", LARGER, limit);
+        seen = test_format("%s%s", seen, RUN_OK("plan", LARGER, limit, "json=false").out);
+        assert_true(field(plan, "flops_per_step") == flops);
+        assert_true((field(plan, "peak_bytes") <= unlimited * percent / 100) == (strstr(plan.out, "true") != NULL));
+    }
+    static const char *const rungs[] = {"recompute=cheap in", "recompute=keep_attention in", "offload_optimizer",
+                                        "not fit"};
+    for (int i = 0; i < COUNT(rungs); i++)
+        if (!(seen = strstr(seen, rungs[i]))) FAIL("%s does not come next", rungs[i]);
+}
+
+#ifndef __SANITIZE_ADDRESS__
+TEST(the_process_stays_within_its_limit) {
+    write_wan(384, 8);
+    static const int mebibytes[] = {480, 380, 200};
+    for (int i = 0; i < COUNT(mebibytes); i++) {
+        const char *limit = test_format("memory_limit=%dMiB", mebibytes[i]);
+        double peak = field(RUN("bench", LARGER, limit, "max_train_steps=1"), "peak_rss_bytes");
+        assert_in_range(peak, field(RUN("plan", LARGER, limit), "peak_bytes") - (64 << 20), mebibytes[i] << 20);
+    }
+}
+#endif
