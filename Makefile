@@ -2,6 +2,7 @@
 PRESET ?= release
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+BENCH_FLAGS ?=
 VENV := build-venv
 PYTHON ?= $(VENV)/bin/python
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
@@ -9,7 +10,7 @@ SOURCES = $(shell find $(wildcard include src cli tests bench examples) -name '*
 export CMAKE_GENERATOR ?= Ninja
 
 .NOTPARALLEL:
-.PHONY: all configure test demo interop lint lint-c lint-python lint-docs docs python install clean
+.PHONY: all configure test demo interop bench lint lint-c lint-python lint-docs docs python install clean
 
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
@@ -27,6 +28,10 @@ demo: all
 
 interop: all python
 	REEL=$(CURDIR)/$(BUILD)/reel $(PYTHON) -m pytest tests/interop
+
+bench: all python
+	@tools/install-packages.sh bench
+	$(PYTHON) bench/compare.py --reel $(BUILD)/reel $(BENCH_FLAGS)
 
 lint: lint-c lint-python lint-docs
 

@@ -29,6 +29,8 @@ lint   clang-tidy      needed   command -v clang-tidy
 lint   clang           needed   command -v clang
 lint   libomp-dev      needed   CC=clang has_header omp.h
 python python3-venv    needed   python3 -c "import ensurepip"
+bench  g++             needed   command -v g++
+bench  python3-dev     needed   python3-config --includes
 '
 
 has_header() { echo "#include <$1>" | ${CC:-cc} -E -x c -; }
