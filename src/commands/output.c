@@ -1,6 +1,7 @@
 #include "commands/output.h"
 
 #include "media/clip.h"
+#include "media/sheet.h"
 #include "storage/writer.h"
 
 #include <math.h>
@@ -60,10 +61,21 @@ bool output_check_channels(const Job *job, Error *err) {
     return advise(err, "write a .safetensors file");
 }
 
+static bool write_video(const Job *job, const Array *video, Error *err) {
+    const Config *config = job->config;
+    if (config->upscale == 1) return clip_write(config->out, video, job_export_fps(job), err);
+    Bundle large = {0};
+    bool ok =
+        (clip_enlarge(video, config->upscale, &large, err) || fail_within(err, "upscale=%" PRId64, config->upscale)) &&
+        clip_write(config->out, bundle_find(&large, "video"), job_export_fps(job), err);
+    bundle_free(&large);
+    return ok;
+}
+
 bool output_write(const Job *job, const Bundle *tensors, Error *err) {
     const char *path = job->config->out;
     bool ok = is_tensor_file(path) ? safetensors_write(path, tensors, NULL, err)
-                                   : clip_write(path, bundle_find(tensors, "video"), job_export_fps(job), err);
+                                   : write_video(job, bundle_find(tensors, "video"), err);
     if (ok) tell(job->observer, REEL_INFO, "wrote %s", path);
     return ok;
 }

@@ -32,6 +32,9 @@ typedef struct Run {
     const char *taken_over; /* the checkpoint of maxdiffusion's that the run goes on from, or NULL */
 } Run;
 
+/* output_dir/run_name, once both are checked. */
+const char *run_folder_of(const Config *config, Pool *paths, Error *err);
+
 /* Checks all that can be checked, cheapest first; prepares the data; loads the weights, or the checkpoint.
  * Call run_close whatever it returns. */
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err);

@@ -17,12 +17,22 @@ static bool counts_epochs(const Config *config) {
     return config->num_train_epochs > 0 && (config->max_train_steps <= 0 || !config_is_set(config, "max_train_steps"));
 }
 
-static bool check_keys(const Config *config, Error *err) {
+static bool check_names(const Config *config, Error *err) {
     if (text_is_empty(config->run_name)) return refuse("run_name is empty", "name the run, as in run_name=first", err);
     if (text_is_empty(config->output_dir))
         return refuse("output_dir is empty", "name a folder, as in output_dir=out", err);
     if (strchr(config->run_name, '/') || strspn(config->run_name, ".") == strlen(config->run_name))
         return refuse("run_name is a path, not a name", "put the folders in output_dir", err);
+    return true;
+}
+
+const char *run_folder_of(const Config *config, Pool *paths, Error *err) {
+    const char *slash = text_ends_with(config->output_dir, "/") ? "" : "/";
+    return check_names(config, err) ? pool_format(paths, err, "%s%s%s", config->output_dir, slash, config->run_name)
+                                    : NULL;
+}
+
+static bool check_keys(const Config *config, Error *err) {
     if (config->max_train_steps <= 0 && config->num_train_epochs <= 0)
         return refuse("neither max_train_steps nor num_train_epochs is positive", "set one of them", err);
     if (counts_epochs(config) && config->synthetic_data)
@@ -44,8 +54,7 @@ static bool place(Run *run, const char **path, const char *given, const char *na
 
 static bool choose_folders(Run *run, Error *err) {
     const Config *config = run->job.config;
-    const char *slash = text_ends_with(config->output_dir, "/") ? "" : "/";
-    return (run->folder = pool_format(&run->paths, err, "%s%s%s", config->output_dir, slash, config->run_name)) &&
+    return (run->folder = run_folder_of(config, &run->paths, err)) &&
            place(run, &run->checkpoint_folder, config->checkpoint_dir, "checkpoints", err) &&
            place(run, &run->tensorboard_folder, config->tensorboard_dir, "tensorboard", err) &&
            place(run, &run->final_folder, "", "final", err);

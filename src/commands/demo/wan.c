@@ -1,0 +1,142 @@
+/* The Wan demo: a small transformer learns, on pixels, to move a disc as its caption says. */
+#include "commands/commands.h"
+#include "commands/demo/demo.h"
+#include "commands/demo/discs.h"
+#include "media/clip.h"
+#include "media/sheet.h"
+#include "storage/files.h"
+
+enum { LANES = 16, CLIP_COUNT = LANES * DISC_KINDS, SHEET_CELL = 4 * DISC_SIDE };
+
+static const char TRANSFORMER[] = "{\n"
+                                  "  \"_class_name\": \"WanTransformer3DModel\",\n"
+                                  "  \"in_channels\": 3,\n"
+                                  "  \"out_channels\": 3,\n"
+                                  "  \"patch_size\": [8, 8, 8],\n"
+                                  "  \"num_layers\": 3,\n"
+                                  "  \"num_attention_heads\": 4,\n"
+                                  "  \"attention_head_dim\": 32,\n"
+                                  "  \"ffn_dim\": 256,\n"
+                                  "  \"text_dim\": 32,\n"
+                                  "  \"freq_dim\": 64\n"
+                                  "}\n";
+
+static const DemoKey KEYS[] = {
+    {"use_vae", "false"},
+    {"text_encoding", "words"},
+    {"max_sequence_length", "8"},
+    {"prediction_type", "clean"},
+    {"training_type", "full"},
+    {"from_scratch", "true"},
+    {"max_train_steps", "5000", "num_train_epochs"},
+    {"batch_size", "8", "per_device_batch_size"},
+    {"learning_rate", "1e-3"},
+    {"lr_scheduler", "linear"},
+    {"warmup_steps_fraction", "0.05"},
+    {"adam_b2", "0.99"},
+    {"max_grad_norm", "1"},
+    {"timestep_sampling", "logit_normal", "flow_weighting_scheme"},
+    {"logit_mean", "1.5", "flow_logit_mean"},
+    {"logging_steps", "50"},
+    {"checkpointing_limit", "1"},
+    {"num_inference_steps", "20"},
+    {"guidance_scale", "1"},
+    {"upscale", "8"},
+};
+
+static bool choose_keys(Demo *demo, Error *err) {
+    const char *model = demo_path(demo, "model", err), *clips = model ? demo_path(demo, "clips", err) : NULL;
+    const char *cache = clips ? demo_path(demo, "cache", err) : NULL;
+    ShortText frames = short_text("%d", DISC_FRAMES), side = short_text("%d", DISC_SIDE),
+              fps = short_text("%d", DISC_FPS);
+    const DemoKey data[] = {{"data", clips},    {"data_cache_dir", cache}, {"num_frames", frames.s},
+                            {"height", side.s}, {"width", side.s},         {"fps", fps.s}};
+    return cache && config_set(demo->config, "model", model, err) &&
+           demo_suggest(demo->config, data, COUNT(data), err) && demo_suggest(demo->config, KEYS, COUNT(KEYS), err);
+}
+
+static bool draw_clip(Demo *demo, int64_t number, Error *err) {
+    int64_t kind = number % DISC_KINDS, lane = number / DISC_KINDS;
+    ShortText stem = short_text("clips/%s-%02" PRId64, disc_name(kind).s, lane);
+    const char *path = demo_path(demo, short_text("%s.mp4", stem.s).s, err);
+    Bundle clip = {0};
+    bool ok = path &&
+              demo_provide(demo, short_text("%s.txt", stem.s).s, short_text("%s\n", disc_caption(kind).s).s, err) &&
+              (path_exists(path) || (disc_draw(kind, (double)lane / (LANES - 1), &clip, err) &&
+                                     clip_write(path, bundle_find(&clip, "video"), DISC_FPS, err)));
+    bundle_free(&clip);
+    return ok;
+}
+
+static bool draw_clips(Demo *demo, Error *err) {
+    for (int64_t i = 0; i < CLIP_COUNT; i++) {
+        if (!may_go_on(demo->observer, err) || !draw_clip(demo, i, err)) return false;
+        tell_progress(demo->observer, "drawing clips", i + 1, CLIP_COUNT, "");
+    }
+    return true;
+}
+
+static bool train(Demo *demo, Error *err) {
+    folder_unlock(&demo->lock);
+    return command_train(demo->config, demo->observer, err);
+}
+
+static bool save_keys(Demo *demo, Error *err) {
+    Buffer yaml = {0};
+    bool ok = config_to_yaml(demo->config, &yaml, err) && demo_provide(demo, "demo.yaml", yaml.items, err);
+    memory_free(yaml.items);
+    return ok;
+}
+
+/* Writes the kind's GIF, from noise of its own, and reads it back. */
+static bool sample(Demo *demo, int64_t kind, Bundle *clip, Error *err) {
+    const char *weights = demo_path(demo, "final", err);
+    const char *gif = weights ? demo_path(demo, short_text("gifs/%s.gif", disc_name(kind).s).s, err) : NULL;
+    Config *config = gif ? config_copy(demo->config, err) : NULL;
+    if (!config) return false;
+    config->seed ^= kind;
+    Observer hushed = demo_hush(demo);
+    ClipRequest request = {INT32_MAX, SHEET_CELL, SHEET_CELL, 3};
+    bool ok = config_set(config, "weights", weights, err) && config_set(config, "prompt", disc_caption(kind).s, err) &&
+              config_set(config, "out", gif, err) && command_generate(config, &hushed, err) &&
+              clip_read(gif, &request, clip, NULL, &hushed, err);
+    config_free(config);
+    return ok;
+}
+
+static bool tell_results(Demo *demo, int64_t followed, const char *sheet, Error *err) {
+    const char *keys = demo_path(demo, "demo.yaml", err), *weights = keys ? demo_path(demo, "final", err) : NULL;
+    if (!weights) return false;
+    tell(demo->observer, REEL_INFO,
+         "%" PRId64 " of the %d GIFs in %s/gifs follow their prompts. Side by side:", followed, DISC_KINDS,
+         demo->folder);
+    tell(demo->observer, REEL_RESULT, "%s", sheet);
+    tell(demo->observer, REEL_INFO, "for more: reel generate %s weights=%s prompt=\"%s\" seed=1 out=disc.gif",
+         shell_word(keys).s, shell_word(weights).s, disc_caption(DISC_KINDS - 1).s);
+    return true;
+}
+
+static bool sample_all(Demo *demo, Error *err) {
+    Bundle clip = {0}, sheet = {0};
+    int64_t followed = 0;
+    const char *path = demo_path(demo, "gifs/all.gif", err);
+    bool ok = path != NULL;
+    for (int64_t kind = 0; ok && kind < DISC_KINDS; kind++) {
+        ok = sample(demo, kind, &clip, err) &&
+             sheet_place(&sheet, DISC_COLOURS, DISC_DIRECTIONS, kind, bundle_find(&clip, "video"), err);
+        if (!ok) break;
+        followed += disc_recognise(bundle_find(&clip, "video")) == kind;
+        tell_progress(demo->observer, "sampling", kind + 1, DISC_KINDS, disc_caption(kind).s);
+    }
+    ok = ok && clip_write(path, bundle_find(&sheet, "video"), DISC_FPS, err) && tell_results(demo, followed, path, err);
+    bundle_free(&clip);
+    bundle_free(&sheet);
+    return ok;
+}
+
+static bool run(Demo *demo, Error *err) {
+    return choose_keys(demo, err) && demo_provide(demo, "model/transformer/config.json", TRANSFORMER, err) &&
+           draw_clips(demo, err) && train(demo, err) && save_keys(demo, err) && sample_all(demo, err);
+}
+
+const DemoKind wan_demo = {"wan", "demo", run};
