@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly ORDER=(base storage formats media graph plan backend runtime selfcheck nn diffusion models config data train
-                commands)
+                convert commands)
 status=0
 
 # Reports each quoted include under the folder $1 whose path does not match the pattern $2, or that climbs.

@@ -10,9 +10,11 @@ static const struct {
     int64_t size;
     bool is_float;
 } dtypes[DTYPE_COUNT] = {
-    [DTYPE_F32] = {"float32", 4, true}, [DTYPE_BF16] = {"bfloat16", 2, true}, [DTYPE_F16] = {"float16", 2, true},
-    [DTYPE_F64] = {"float64", 8, true}, [DTYPE_I64] = {"int64", 8, false},    [DTYPE_I32] = {"int32", 4, false},
-    [DTYPE_U8] = {"uint8", 1, false},
+    [DTYPE_F32] = {"float32", 4, true},         [DTYPE_BF16] = {"bfloat16", 2, true},
+    [DTYPE_F16] = {"float16", 2, true},         [DTYPE_F64] = {"float64", 8, true},
+    [DTYPE_I64] = {"int64", 8, false},          [DTYPE_I32] = {"int32", 4, false},
+    [DTYPE_U8] = {"uint8", 1, false},           [DTYPE_F8_E4M3] = {"float8_e4m3fn", 1, true},
+    [DTYPE_F8_E5M2] = {"float8_e5m2", 1, true},
 };
 
 int64_t dtype_size(DType dtype) { return dtypes[dtype].size; }
@@ -62,6 +64,21 @@ static uint16_t f16_from_float(float value) {
     return sign | (uint16_t)((bits + 0xFFF + (bits >> 13 & 1)) >> 13);
 }
 
+static float float_from_e4m3(uint8_t code) {
+    if ((code & 0x7F) == 0x7F) return NAN;
+    /* With its exponent one bit further right, it is a float16 of 1/256 the size. */
+    return float_from_f16((uint16_t)((code & 0x80) << 8 | (code & 0x7F) << 7)) * 256;
+}
+
+/* `overflow` is the code after the largest number's. */
+static uint8_t float8_from_float(float value, int fraction_bits, int least_exponent, int overflow) {
+    int sign = signbit(value) ? 0x80 : 0;
+    if (!isfinite(value)) return (uint8_t)(sign | (isnan(value) ? 0x7F : overflow));
+    int exponent = value == 0 ? least_exponent : MAX(ilogbf(value), least_exponent);
+    long steps = lrintf(ldexpf(fabsf(value), fraction_bits - exponent));
+    return (uint8_t)(sign | MIN(((exponent - least_exponent) << fraction_bits) + steps, overflow));
+}
+
 static double saturate(double value, double low, double high) {
     return isnan(value) ? 0 : fmin(fmax(rint(value), low), high);
 }
@@ -83,6 +100,8 @@ double dtype_load(DType dtype, const void *data, int64_t index) {
     case DTYPE_F32: return e.f32;
     case DTYPE_BF16: return (Element){.u32 = (uint32_t)e.u16 << 16}.f32;
     case DTYPE_F16: return float_from_f16(e.u16);
+    case DTYPE_F8_E4M3: return float_from_e4m3(e.u8);
+    case DTYPE_F8_E5M2: return float_from_f16((uint16_t)(e.u8 << 8));
     case DTYPE_F64: return e.f64;
     case DTYPE_I64: return (double)e.i64;
     case DTYPE_I32: return e.i32;
@@ -96,6 +115,8 @@ void dtype_store(DType dtype, void *data, int64_t index, double value) {
     case DTYPE_F32: e.f32 = (float)value; break;
     case DTYPE_BF16: e.u16 = bf16_from_float((float)value); break;
     case DTYPE_F16: e.u16 = f16_from_float((float)value); break;
+    case DTYPE_F8_E4M3: e.u8 = float8_from_float((float)value, 3, -6, 0x7F); break;
+    case DTYPE_F8_E5M2: e.u8 = float8_from_float((float)value, 2, -14, 0x7C); break;
     case DTYPE_F64: e.f64 = value; break;
     case DTYPE_I64: e.i64 = (int64_t)saturate(value, -0x1p63, 0x1p63 - 1024); break;
     case DTYPE_I32: e.i32 = (int32_t)saturate(value, INT32_MIN, INT32_MAX); break;

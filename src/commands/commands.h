@@ -11,5 +11,6 @@ bool command_decode(const Config *config, const Observer *observer, Error *err);
 bool command_replay(const Config *config, const Observer *observer, Error *err);
 bool command_plan(const Config *config, const Observer *observer, Error *err);
 bool command_bench(const Config *config, const Observer *observer, Error *err);
+bool command_convert(const Config *config, const Observer *observer, Error *err);
 bool command_selfcheck(const Config *config, const Observer *observer, Error *err);
 bool command_demo(const Config *config, const Observer *observer, Error *err);

@@ -5,6 +5,7 @@
 #include "commands/commands.h"
 #include "commands/output.h"
 #include "config/conditions.h"
+#include "models/adapters.h"
 
 typedef struct Generation {
     Job job;
@@ -30,7 +31,7 @@ static bool read_noise(Generation *g, Error *err) {
 static bool open_denoiser(Generation *g, Error *err) {
     const Config *config = g->job.config;
     Lora *lora = NULL;
-    if (!text_is_empty(config->lora) && !(lora = lora_open(config->lora, config->lora_scale, err))) return false;
+    if (!text_is_empty(config->lora) && !(lora = adapter_open(config->lora, config->lora_scale, err))) return false;
     /* That key is for training: fresh weights would only sample noise. */
     g->job.model->options.from_scratch = false;
     return (g->sampling.denoiser = model_open_denoiser(g->job.model, lora, TRAIN_NOTHING, err)) != NULL;

@@ -44,7 +44,7 @@ bool command_plan(const Config *config, const Observer *observer, Error *err) {
     Learner learner = {0};
     Budget budget;
     bool ok = job_open(&job, config, observer, err);
-    if (ok) job.model->options.from_scratch |= !safetensors_found_in(job.model->transformer_folder);
+    if (ok) job.model->options.from_scratch |= !model_has_weights(job.model);
     ok = ok && batches_open(&batches, &job, err) && learner_open(&learner, &batches, err) &&
          budget_of(&learner, &batches, &budget, err);
     if (ok && config->json) tell_json(&learner, &budget);

@@ -73,6 +73,14 @@ static const Command commands[] = {
      FOR_REPLAY,
      command_replay},
 #endif
+#ifdef HAS_convert
+    {{"convert", "Rewrite weights or a LoRA for another tool",
+      "Reads a folder, a checkpoint or a single file, and writes it a tensor at a time. With lora=, merges that LoRA "
+      "into the weights. It never overwrites.",
+      "in=out/run/final to=comfyui out=mystyle.safetensors"},
+     FOR_CONVERT,
+     command_convert},
+#endif
 #ifdef HAS_selfcheck
     {{"selfcheck", "Compare every op on a device with its plain reference",
       "Names each op whose result differs, and fails if any does.", "device=cpu"},

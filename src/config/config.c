@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "config/fields.h"
+#include "config/maxdiffusion_keys.h"
 
 /* A shallow copy of `fields`, with a state of its own in which nothing is given. */
 static Config *config_from(const Config *fields, Error *err) {
@@ -34,7 +35,9 @@ Config *config_copy(const Config *config, Error *err) {
         }
         copy->state->given[i] = config->state->given[i];
     }
-    return copy;
+    if (!copy || maxdiffusion_keys_copy(copy, config, err)) return copy;
+    config_free(copy);
+    return NULL;
 }
 
 void config_free(Config *config) {
@@ -46,13 +49,19 @@ void config_free(Config *config) {
 
 bool config_set(Config *config, const char *key, const char *value, Error *err) {
     const Key *found = key_require(key, err);
-    return found && field_set(config, found, value, err);
+    return found && (is_maxdiffusion_key(found) ? maxdiffusion_key_set : field_set)(config, found, value, err);
 }
 
 bool config_is_set(const Config *config, const char *key) {
     const Key *found = key_find(key);
-    assert(found);
+    assert(found && !is_maxdiffusion_key(found));
     return config->state->given[found - config_keys];
+}
+
+bool config_imply(Config *config, const char *const *pairs, Error *err) {
+    for (; *pairs; pairs += 2)
+        if (!config_is_set(config, pairs[0]) && !config_set(config, pairs[0], pairs[1], err)) return false;
+    return true;
 }
 
 bool config_list(const Config *config, Strings *names, Strings *values, Error *err) {

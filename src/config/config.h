@@ -16,6 +16,7 @@ enum {
     FOR_BENCH = 1 << 7,
     FOR_SELFCHECK = 1 << 8,
     FOR_DEMO = 1 << 9,
+    FOR_CONVERT = 1 << 10,
     NO_EFFECT = 1 << 30, /* accepted so that another trainer's script runs */
     FOR_STEPS = FOR_TRAIN | FOR_PLAN | FOR_BENCH,
     FOR_DATA = FOR_TRAIN | FOR_PREPARE,
@@ -50,6 +51,8 @@ void config_free(Config *config);
 /* Sets a key, by its name or an alias, from text as typed on a command line. */
 bool config_set(Config *config, const char *key, const char *value, Error *err);
 bool config_load(Config *config, const char *path, const Observer *observer, Error *err);
+/* Sets those of key, value, key, value, ..., NULL that are not given yet. */
+bool config_imply(Config *config, const char *const *pairs, Error *err);
 /* Whether the user gave the key, which is named as its field. */
 bool config_is_set(const Config *config, const char *key);
 

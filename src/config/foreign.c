@@ -1,6 +1,6 @@
 #include "config/foreign.h"
 
-#include "config/keys.h"
+#include "config/maxdiffusion_keys.h"
 #include "config/nearest.h"
 
 #include <string.h>
@@ -53,4 +53,12 @@ static bool tell_of_idle_keys(const Job *job, Error *err) {
 
 bool foreign_keys_check(const Job *job, Error *err) {
     return check_one_device(job->config, err) && check_features(job, err) && tell_of_idle_keys(job, err);
+}
+
+bool foreign_keys_translate(Config *config, const Observer *observer, Error *err) {
+    /* Its scripts always pass model_name. Its alpha does not follow the rank. */
+    static const char *const finetrainers[] = {"lora_alpha", "64", "lr_scheduler", "constant", "lr_warmup_steps",
+                                               "500",        NULL};
+    return maxdiffusion_keys_apply(config, observer, err) &&
+           (!text_equal(config->model_name, "ltx_video") || config_imply(config, finetrainers, err));
 }

@@ -1,5 +1,7 @@
 #include "config/job.h"
 
+#include "config/foreign.h"
+
 #include "base/machine.h"
 
 Device *config_open_device(const Config *config, Error *err) {
@@ -24,13 +26,13 @@ static DType chosen_dtype(const char *name) {
 
 static bool apply_family_defaults(Job *job, Error *err) {
     const char *const *defaults = job->model->family->defaults;
-    if (!defaults) return true;
-    if (!(job->own_config = config_copy(job->config, err))) return false;
-    for (; *defaults; defaults += 2)
-        if (!config_is_set(job->config, defaults[0]) && !config_set(job->own_config, defaults[0], defaults[1], err))
-            return false;
-    job->config = job->own_config;
-    return true;
+    return !defaults || config_imply(job->own_config, defaults, err);
+}
+
+static bool check_activations(const Config *config, Error *err) {
+    if (text_equal(config->activations_dtype, "float32")) return true;
+    fail(err, REEL_BAD_INPUT, "activations_dtype=%s, but reel computes in float32 alone", config->activations_dtype);
+    return advise(err, "set activations_dtype=float32");
 }
 
 static UnetOptions unet_options(const Config *config) {
@@ -48,8 +50,12 @@ static UnetOptions unet_options(const Config *config) {
                          .raw_condition = config->raw_condition};
 }
 
-static bool open_job(Job *job, const Config *config, const Observer *observer, bool encoders_only, Error *err) {
-    *job = (Job){.config = config, .observer = observer};
+static bool open_job(Job *job, const Config *given, const Observer *observer, bool encoders_only, Error *err) {
+    *job = (Job){.observer = observer, .own_config = config_copy(given, err)};
+    const Config *config = job->config = job->own_config ? job->own_config : given;
+    if (!job->own_config || !foreign_keys_translate(job->own_config, observer, err) ||
+        (!encoders_only && !check_activations(config, err)))
+        return false;
     ModelOptions options = {.folder = config->model,
                             .transformer = config->transformer_id,
                             .vae = config->vae_id,
@@ -71,7 +77,8 @@ static bool open_job(Job *job, const Config *config, const Observer *observer, b
                             .predicts_clean = text_equal(config->prediction_type, "clean"),
                             .text_length = config->max_sequence_length,
                             .fps = config->fps,
-                            .seed = (uint64_t)config->seed};
+                            .seed = (uint64_t)config->seed,
+                            .observer = observer};
     if (!(job->device = config_open_device(config, err)) || !(job->model = model_open(&options, job->device, err)))
         return false;
     if (*job->model->warning.s) tell(observer, REEL_WARNING, "%s", job->model->warning.s);

@@ -1,5 +1,6 @@
 #include "config/keys.h"
 
+#include "config/maxdiffusion_keys.h"
 #include "config/nearest.h"
 
 #define ROW(name, type, initial, low, high, choices, aliases, commands, help)                                          \
@@ -28,7 +29,10 @@ static const Key *first_key_where(bool (*test)(const char *known, const char *ty
     return NULL;
 }
 
-const Key *key_find(const char *name) { return first_key_where(names_match, name); }
+const Key *key_find(const char *name) {
+    const Key *key = first_key_where(names_match, name);
+    return key ? key : maxdiffusion_key_find(name);
+}
 
 bool key_heads_map(const char *name) { return first_key_where(name_starts_with, short_text("%s.", name).s) != NULL; }
 

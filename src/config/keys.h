@@ -21,6 +21,7 @@ const Key *key_require(const char *name, Error *err);
 bool key_heads_map(const char *name);
 
 struct ConfigState {
-    Pool pool;    /* holds every text and list */
-    bool given[]; /* in the order of config_keys */
+    Pool pool;                 /* holds every text and list */
+    const char **maxdiffusion; /* NULL until one of its own keys is given; then each one's text, or NULL */
+    bool given[];              /* in the order of config_keys */
 };

@@ -1,5 +1,6 @@
 /* Reading a config from a YAML file. */
 #include "config/fields.h"
+#include "config/maxdiffusion_keys.h"
 #include "config/yaml_text.h"
 #include "formats/plain_text.h"
 
@@ -84,6 +85,9 @@ static bool load_pair(Loader *loader, const yaml_node_t *label, const yaml_node_
     const Key *key = key_require(name.s, loader->err);
     if (!key) return fail_at(loader, label);
     if (is_null) return true;
+    if (is_maxdiffusion_key(key))
+        return maxdiffusion_key_set(loader->config, key,
+                                    value->type == YAML_SCALAR_NODE ? yaml_text_of(value) : "[...]", loader->err);
     if (!place.merged) note_repeat(loader, key, line_of(label));
     return load_value(loader, key, value) || fail_at(loader, label);
 }

@@ -18,7 +18,7 @@ static bool is_tensor_file(const char *name) { return text_ends_with(name, ".saf
 /* NAME-00001-of-00002.safetensors, with a variant before or after the numbers. */
 static bool is_shard(const char *name) { return is_tensor_file(name) && strstr(name, "-of-0"); }
 
-static bool is_pickle(const char *name) {
+bool is_pickle_name(const char *name) {
     return path_has_extension(name, ".bin") || path_has_extension(name, ".pt") || path_has_extension(name, ".pth") ||
            path_has_extension(name, ".ckpt");
 }
@@ -53,7 +53,7 @@ static bool find_standard_name(const Strings *names, const char **name) {
 }
 
 static bool refuse_folder(const char *folder, const Strings *names, Error *err) {
-    const char *shard = nth_match(names, is_shard, 0), *pickle = nth_match(names, is_pickle, 0);
+    const char *shard = nth_match(names, is_shard, 0), *pickle = nth_match(names, is_pickle_name, 0);
     if (shard) {
         fail(err, REEL_BAD_INPUT, "%s holds shards such as %s, but not their index", folder, shard);
         return advise(err, "download the .safetensors.index.json file that goes with them");
@@ -155,7 +155,7 @@ bool safetensors_found_in(const char *folder) {
     Error ignored;
     /* Weights that cannot be listed or used still count, so that opening them says what is wrong. */
     bool found = !folder_list(folder, &names, &ignored) || nth_match(&names, is_tensor_file, 0) ||
-                 nth_match(&names, is_index, 0) || nth_match(&names, is_pickle, 0);
+                 nth_match(&names, is_index, 0) || nth_match(&names, is_pickle_name, 0);
     strings_free(&names);
     return found;
 }

@@ -27,6 +27,8 @@ typedef struct TensorFile {
 TensorFile *safetensors_open(const char *path, Error *err);
 /* Whether a component's folder holds any weights. */
 bool safetensors_found_in(const char *folder);
+/* Whether its extension is one that PyTorch's pickles have. */
+bool is_pickle_name(const char *name);
 /* With no tensors yet, for the readers of other formats. */
 TensorFile *tensor_file_new(const char *path, Error *err);
 void tensor_file_free(TensorFile *file);

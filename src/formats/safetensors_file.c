@@ -7,8 +7,9 @@
 #include <string.h>
 
 static const char *const dtype_names[DTYPE_COUNT] = {
-    [DTYPE_F32] = "F32", [DTYPE_BF16] = "BF16", [DTYPE_F16] = "F16", [DTYPE_F64] = "F64",
-    [DTYPE_I64] = "I64", [DTYPE_I32] = "I32",   [DTYPE_U8] = "U8",
+    [DTYPE_F32] = "F32", [DTYPE_BF16] = "BF16",       [DTYPE_F16] = "F16",
+    [DTYPE_F64] = "F64", [DTYPE_I64] = "I64",         [DTYPE_I32] = "I32",
+    [DTYPE_U8] = "U8",   [DTYPE_F8_E4M3] = "F8_E4M3", [DTYPE_F8_E5M2] = "F8_E5M2",
 };
 
 const char *safetensors_dtype_name(DType dtype) { return dtype_names[dtype]; }
@@ -58,7 +59,7 @@ static bool read_dtype(const char *tensor, const char *name, DType *dtype, Error
     for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
         if (text_equal(text_equal(name, "BOOL") ? "U8" : name, dtype_names[*dtype])) return true;
     fail(err, REEL_BAD_INPUT, "the tensor \"%s\" has the dtype %s, which reel does not read", tensor, name);
-    return advise(err, "use a copy stored as F32, BF16 or F16 (integers: I64, I32, U8 or BOOL)");
+    return advise(err, "use a copy stored as F32, BF16, F16, F8_E4M3 or F8_E5M2 (integers: I64, I32, U8 or BOOL)");
 }
 
 /* Returns the list's length, or -1 unless it holds at most `capacity` integers, none negative. */

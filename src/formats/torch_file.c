@@ -209,3 +209,7 @@ bool torch_file_select(TensorFile *file, const char *part, Error *err) {
     if (ok) file->tensors = selected;
     return ok;
 }
+
+TensorFile *tensor_file_open(const char *path, Error *err) {
+    return (is_pickle_name(path) && !path_is_folder(path) ? torch_file_open : safetensors_open)(path, err);
+}

@@ -8,6 +8,8 @@
  * Tensors are mapped where they are contiguous, and copied where not; bool is read as uint8. The other values are in
  * `metadata`: strings as they are, the rest as JSON. A file of one bare tensor calls it "tensor". */
 TensorFile *torch_file_open(const char *path, Error *err);
+/* The same for a file named .pt, .pth, .bin or .ckpt, and safetensors_open for anything else. */
+TensorFile *tensor_file_open(const char *path, Error *err);
 /* False when there is no finite number of this name. */
 bool torch_file_number(const TensorFile *file, const char *name, double *number);
 /* Keeps only the tensors below `part`, such as "ema", and takes it off their names. Fails if there are none. */

@@ -1,13 +1,14 @@
 /* Finding a model's components and its family. */
-#include "formats/json.h"
 #include "models/family.h"
 #include "models/pixels.h"
+#include "models/settings.h"
 #include "models/word_vectors.h"
 
-static bool check_folder(const char *key, const char *path, Error *err) {
-    if (text_is_empty(path) || path_is_folder(path)) return true;
+static bool check_given(const char *key, const char *path, bool may_be_file, Error *err) {
+    if (text_is_empty(path) || (may_be_file ? path_exists(path) : path_is_folder(path))) return true;
     fail(err, REEL_BAD_INPUT, "%s=%s %s", key, path, path_exists(path) ? "is a file, not a folder" : "does not exist");
-    return advise(err, "give a local folder in diffusers' layout; a lone weights file goes in weights= or lora=");
+    return advise(err, "give a local folder in diffusers' layout; a lone weights file goes in transformer_id=, "
+                       "weights= or lora=");
 }
 
 static bool holds(const char *folder, const char *name, bool *found, Error *err) {
@@ -17,12 +18,25 @@ static bool holds(const char *folder, const char *name, bool *found, Error *err)
     return path != NULL;
 }
 
-/* A replacement is the component's own folder, or another model's that holds it. */
+/* Where Wan's own release keeps what diffusers has in the folder `name`. */
+static const char *released_name(const char *name) {
+    static const char *const names[][2] = {{"vae", "Wan2.1_VAE.pth"},
+                                           {"text_encoder", "models_t5_umt5-xxl-enc-bf16.pth"},
+                                           {"tokenizer", "google/umt5-xxl"}};
+    for (int64_t i = 0; i < COUNT(names); i++)
+        if (text_equal(name, names[i][0])) return names[i][1];
+    return name;
+}
+
+/* A replacement is the component's own folder or file, or another model's folder that holds it. */
 static char *locate(const char *model, const char *name, const char *key, const char *replacement, Error *err) {
-    if (text_is_empty(replacement)) return path_join(model, name, err);
-    bool is_whole_model = false;
-    if (!check_folder(key, replacement, err) || !holds(replacement, name, &is_whole_model, err)) return NULL;
-    return is_whole_model ? path_join(replacement, name, err) : text_copy(replacement, err);
+    const char *folder = text_is_empty(replacement) ? model : replacement;
+    bool has_usual = false, has_released = false;
+    if (!check_given(key, replacement, true, err) || !holds(folder, name, &has_usual, err) ||
+        !holds(folder, released_name(name), &has_released, err))
+        return NULL;
+    if (has_released && !has_usual) return path_join(folder, released_name(name), err);
+    return has_usual || folder != replacement ? path_join(folder, name, err) : text_copy(replacement, err);
 }
 
 static bool locate_components(Model *model, Error *err) {
@@ -35,7 +49,7 @@ static bool locate_components(Model *model, Error *err) {
             "set model= to vdm, vid2vid or a diffusers folder, such as a download of Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
     }
     bool is_lone_transformer = false;
-    if (!check_folder("model", options->folder, err) || !holds(folder, "config.json", &is_lone_transformer, err))
+    if (!check_given("model", options->folder, false, err) || !holds(folder, "config.json", &is_lone_transformer, err))
         return false;
     const char *transformer =
         is_lone_transformer && text_is_empty(options->transformer) ? folder : options->transformer;
@@ -47,22 +61,45 @@ static bool locate_components(Model *model, Error *err) {
            (model->scheduler_folder = path_join(folder, "scheduler", err));
 }
 
-typedef enum Part { PART_DENOISER, PART_CODEC, PART_TEXT_ENCODER, PART_COUNT } Part;
+const char *model_part_path(const Model *model, ModelPart part) {
+    const char *paths[] = {model->transformer_folder, model->vae_folder, model->text_encoder_folder};
+    return paths[part];
+}
 
-static const char *class_of(const Family *family, Part part) {
+/* The model's own config for that part tells what shapes cannot. */
+static bool measure_part(Model *model, ModelPart part, Error *err) {
+    const char *path = model_part_path(model, part), *folder = model->options.folder;
+    if (!component_lacks_config(path)) return true;
+    Component component = {0};
+    char *usual = text_is_empty(folder) ? text_copy("", err) : weights_locate(folder, part, err);
+    bool ok = usual && component_open(&component, weights_open(path, err), part, err) &&
+              component_find_config(&component, usual, err);
+    model->measured[part] = json_incref(component.config);
+    component_close(&component);
+    memory_free(usual);
+    return ok;
+}
+
+static const char *class_of(const Family *family, ModelPart part) {
     const char *classes[] = {family->denoiser_class, family->codec_class, family->text_encoder_type};
     return classes[part];
 }
 
-static void match_family(Model *model, Part part, JsonFile *file) {
-    const char *key = part == PART_TEXT_ENCODER ? "model_type" : "_class_name";
+typedef struct Question {
+    Model *model;
+    ModelPart part;
+} Question;
+
+static void match_family(JsonFile *file, void *context) {
+    const Question *question = context;
+    const char *key = question->part == PART_TEXT_ENCODER ? "model_type" : "_class_name";
     const char *name = json_file_text(file, key, "");
     ShortText known = {""};
     for (const Family *const *family = families; *family; family++) {
-        const char *wanted = class_of(*family, part);
+        const char *wanted = class_of(*family, question->part);
         if (!wanted) continue;
         if (text_equal(name, wanted)) {
-            model->family = *family;
+            question->model->family = *family;
             return;
         }
         known = short_text("%s%s%s", known.s, *known.s ? " or " : "", wanted);
@@ -70,29 +107,16 @@ static void match_family(Model *model, Part part, JsonFile *file) {
     json_file_refuse(file, key, short_text("%s; use the model's release in diffusers' layout", known.s).s);
 }
 
-/* Leaves the family unset if the part has no config. */
-static bool ask_part(Model *model, Part part, Error *err) {
-    const char *folders[] = {model->transformer_folder, model->vae_folder, model->text_encoder_folder};
-    char *path = path_join(folders[part], "config.json", err);
-    bool ok = path != NULL;
-    if (ok && path_exists(path)) {
-        JsonFile file;
-        if (json_file_open(&file, path, err)) match_family(model, part, &file);
-        ok = file.ok;
-        json_file_close(&file);
-    }
-    memory_free(path);
-    return ok;
-}
-
 static bool find_family(Model *model, Error *err) {
     for (const Family *const *family = families; *family; family++)
         if ((*family)->has_no_files && text_equal(model->options.folder, (*family)->name)) model->family = *family;
     if (model->family) return true;
     if (!locate_components(model, err)) return false;
-    Part end = model->options.encoders_only ? PART_COUNT : PART_CODEC;
-    for (Part part = PART_DENOISER; part < end; part++) {
-        if (!ask_part(model, part, err)) return false;
+    for (ModelPart part = PART_DENOISER; part < PART_COUNT; part++)
+        if (!measure_part(model, part, err)) return false;
+    ModelPart end = model->options.encoders_only ? PART_COUNT : PART_CODEC;
+    for (ModelPart part = PART_DENOISER; part < end; part++) {
+        if (!settings_read_part_if_present(model, part, match_family, &(Question){model, part}, err)) return false;
         if (model->family) return true;
     }
     fail(err, REEL_BAD_INPUT, "%s/config.json is missing", model->transformer_folder);
@@ -125,12 +149,35 @@ Model *model_open(const ModelOptions *options, Device *device, Error *err) {
 void model_free(Model *model) {
     if (!model) return;
     if (model->config) model->family->close(model);
+    for (ModelPart part = PART_DENOISER; part < PART_COUNT; part++) json_decref(model->measured[part]);
     memory_free(model->transformer_folder);
     memory_free(model->vae_folder);
     memory_free(model->text_encoder_folder);
     memory_free(model->tokenizer_folder);
     memory_free(model->scheduler_folder);
     memory_free(model);
+}
+
+TensorFile *model_take_weights(const Model *model, TensorFile *file, ModelPart part, Error *err) {
+    Component component;
+    bool ok = component_open(&component, file, part, err);
+    const ComponentKind *kind = component.kind;
+    if (ok && kind && kind->class_name && !text_equal(kind->class_name, class_of(model->family, part))) {
+        fail(err, REEL_BAD_INPUT, "%s holds %s, but the model needs a %s", file->path, kind->title,
+             class_of(model->family, part));
+        ok = advise(err, "set model= to the model that it belongs to");
+    }
+    if (!ok) component_close(&component);
+    return component.file;
+}
+
+TensorFile *model_open_weights(const Model *model, ModelPart part, Error *err) {
+    return model_take_weights(model, weights_open(model_part_path(model, part), err), part, err);
+}
+
+bool model_has_weights(const Model *model) {
+    return model->measured[PART_DENOISER] ||
+           (model->transformer_folder && safetensors_found_in(model->transformer_folder));
 }
 
 TextEncoder *model_open_text_encoder(const Model *model, Error *err) {

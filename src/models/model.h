@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/observer.h"
+#include "models/component.h"
 #include "nn/network.h"
 
 typedef struct ClipSize {
@@ -47,6 +48,7 @@ typedef struct ModelOptions {
     int64_t text_length; /* 0: the family's */
     double fps;          /* of a batch that gives none; 0: the family's */
     uint64_t seed;
+    const Observer *observer; /* optional */
 } ModelOptions;
 
 /* What the rest of reel needs to know of a model, from its configs alone. */
@@ -73,10 +75,11 @@ typedef struct Model {
     ModelOptions options;
     Device *device;
     Traits traits;
-    /* Each component's folder, which need not exist. */
+    /* Each component's folder, which need not exist, or its single file. */
     char *transformer_folder, *vae_folder, *text_encoder_folder, *tokenizer_folder, *scheduler_folder;
-    void *config;      /* the family's own */
-    ShortText warning; /* what the user should hear about how it was opened, or "" */
+    json_t *measured[PART_COUNT]; /* the config of a component that has no config.json */
+    void *config;                 /* the family's own */
+    ShortText warning;            /* what the user should hear about how it was opened, or "" */
 } Model;
 
 typedef struct TextEncoder TextEncoder;
@@ -103,6 +106,14 @@ struct Codec {
 
 Model *model_open(const ModelOptions *options, Device *device, Error *err);
 void model_free(Model *model);
+
+const char *model_part_path(const Model *model, ModelPart part);
+/* One component's weights, under diffusers' names. It takes over `file`, which may be NULL after a failure. */
+TensorFile *model_take_weights(const Model *model, TensorFile *file, ModelPart part, Error *err);
+/* The same for the component's own. */
+TensorFile *model_open_weights(const Model *model, ModelPart part, Error *err);
+/* Whether the denoiser has any. */
+bool model_has_weights(const Model *model);
 
 /* Fails with the nearest valid values, in the user's keys. */
 bool model_check_size(const Model *model, ClipSize size, Error *err);

@@ -25,12 +25,28 @@ bool settings_read_if_present(const char *folder, const char *name, SettingsRead
     return text_is_empty(folder) || read_file(folder, name, true, read, config, err);
 }
 
+bool settings_read_part(const Model *model, ModelPart part, SettingsReader read, void *config, Error *err) {
+    const char *path = model_part_path(model, part);
+    if (!model->measured[part]) return settings_read(path, "config.json", read, config, err);
+    JsonFile file = {model->measured[part], (char *)path, err, true};
+    read(&file, config);
+    return file.ok;
+}
+
+bool settings_read_part_if_present(const Model *model, ModelPart part, SettingsReader read, void *config, Error *err) {
+    return model->measured[part]
+               ? settings_read_part(model, part, read, config, err)
+               : settings_read_if_present(model_part_path(model, part), "config.json", read, config, err);
+}
+
+void settings_keep_root(JsonFile *file, void *root) { *(json_t **)root = json_incref(file->root); }
+
 static void read_text_width(JsonFile *file, void *width) {
     *(int64_t *)width = json_file_int(file, "d_model", 512, 1, WIDTH_LIMIT);
 }
 
-bool settings_read_text_width(const char *folder, int64_t *width, Error *err) {
-    return settings_read_if_present(folder, "config.json", read_text_width, width, err);
+bool settings_read_text_width(const Model *model, int64_t *width, Error *err) {
+    return settings_read_part_if_present(model, PART_TEXT_ENCODER, read_text_width, width, err);
 }
 
 void refuse_unless_text(JsonFile *file, const char *key, const char *wanted) {

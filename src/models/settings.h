@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/json.h"
+#include "models/model.h"
 
 /* Far above any released model, and low enough that no product of sizes overflows. */
 enum { WIDTH_LIMIT = 1 << 20, HEAD_LIMIT = 1024, BLOCK_LIMIT = 1024, CHANNEL_LIMIT = 4096, PATCH_LIMIT = 256 };
@@ -11,8 +12,14 @@ bool settings_read(const char *folder, const char *name, SettingsReader read, vo
 /* The same, but it leaves the config alone when there is no such file, or `folder` is empty. */
 bool settings_read_if_present(const char *folder, const char *name, SettingsReader read, void *config, Error *err);
 
-/* From the text encoder's config.json, if there is one. */
-bool settings_read_text_width(const char *folder, int64_t *width, Error *err);
+/* The same two for a component's config.json, or what stands in for it. */
+bool settings_read_part(const Model *model, ModelPart part, SettingsReader read, void *config, Error *err);
+bool settings_read_part_if_present(const Model *model, ModelPart part, SettingsReader read, void *config, Error *err);
+/* A reader whose `config` is the address of a json_t pointer, which gets a reference to the whole file. */
+void settings_keep_root(JsonFile *file, void *root);
+
+/* From the text encoder's config, if there is one. */
+bool settings_read_text_width(const Model *model, int64_t *width, Error *err);
 
 /* An absent key passes. */
 void refuse_unless_text(JsonFile *file, const char *key, const char *wanted);

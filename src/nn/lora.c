@@ -53,6 +53,7 @@ Lora *lora_new(int64_t rank, double alpha, const Strings *targets, Error *err) {
 }
 
 static bool set_strength(LoraFile *opened, double strength, Error *err) {
+    opened->strength = strength;
     for (int64_t i = 0; i < opened->modules.count; i++) {
         LoraModule *module = &opened->modules.items[i];
         module->alpha *= strength;
@@ -64,8 +65,11 @@ static bool set_strength(LoraFile *opened, double strength, Error *err) {
     return true;
 }
 
-Lora *lora_open(const char *path, double strength, Error *err) {
+Lora *lora_open(const char *path, double strength, Error *err) { return lora_open_renamed(path, strength, NULL, err); }
+
+Lora *lora_open_renamed(const char *path, double strength, LoraRename rename, Error *err) {
     Lora *lora = NEW(Lora, 1, err);
+    if (lora) lora->opened.rename = rename;
     if (lora && lora_file_open(&lora->opened, path, err) && set_strength(&lora->opened, strength, err)) return lora;
     lora_free(lora);
     return NULL;
@@ -113,6 +117,13 @@ bool lora_adapts(const Lora *lora, const char *module, int64_t *rank, float *sca
 
 const TensorFile *lora_file(const Lora *lora) { return lora ? lora->opened.file : NULL; }
 
+const LoraFile *lora_opened(const Lora *lora) { return &lora->opened; }
+int64_t lora_difference_count(const Lora *lora) { return lora ? lora->opened.differences.entries.count : 0; }
+
+bool lora_fit(Lora *lora, const TensorFile *weights, const Observer *observer, Error *err) {
+    return lora_file_fit(&lora->opened, weights, observer, err);
+}
+
 const char *lora_name_in_file(const Lora *lora, const char *name) {
     int64_t position = lora_file(lora) ? name_index_find(&lora->opened.file->tensors.index, name) : -1;
     return position < 0 ? name : lora->opened.stored_names.items[position];
@@ -127,7 +138,7 @@ static bool check_file_used(const LoraFile *opened, const Bundle *used, Error *e
     fail(err, REEL_BAD_INPUT,
          "%s: %" PRId64 " of its %" PRId64 " tensors, such as \"%s\", belong to no linear layer of the model",
          opened->file->path, unused, tensors->entries.count, opened->stored_names.items[first]);
-    return advise(err, "use a LoRA that was trained for this model, with diffusers' layer names");
+    return advise(err, "use a LoRA that was trained for this model");
 }
 
 static bool is_used(const char *target, const Bundle *used) {

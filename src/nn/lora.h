@@ -2,6 +2,7 @@
  * Inside reel the names carry no prefix. */
 #pragma once
 
+#include "base/observer.h"
 #include "formats/safetensors.h"
 
 typedef struct Lora Lora;
@@ -12,7 +13,18 @@ Lora *lora_new(int64_t rank, double alpha, const Strings *targets, Error *err);
 /* Adapts exactly the modules that the file holds, at `strength` times their trained scale. `path` may be the folder
  * that holds pytorch_lora_weights.safetensors. */
 Lora *lora_open(const char *path, double strength, Error *err);
+/* The same for a file that may have other names for the layers. */
+typedef ShortText (*LoraRename)(const char *module);
+Lora *lora_open_renamed(const char *path, double strength, LoraRename rename, Error *err);
 void lora_free(Lora *lora);
+/* Whether the file's tensors look like an adapter's. */
+bool lora_found_in(const TensorFile *file);
+
+/* For an opened file: leaves out, with a warning, what adapts no tensor of these weights. Fails if that is all of it,
+ * or if a shape does not fit. */
+bool lora_fit(Lora *lora, const TensorFile *weights, const Observer *observer, Error *err);
+/* How many whole tensors an opened file adds to, as `.diff` and `.diff_b`. weights_changed applies those. */
+int64_t lora_difference_count(const Lora *lora);
 
 /* Whether the module is adapted, and how. */
 bool lora_adapts(const Lora *lora, const char *module, int64_t *rank, float *scale);
@@ -27,3 +39,5 @@ bool lora_check_used(const Lora *lora, const Bundle *used, Error *err);
 /* Writes tensors under reel's names as a file that diffusers and finetrainers play at the adapter's present scale.
  * `extra_metadata` is an object of strings, or NULL. */
 bool lora_write(const Lora *lora, const char *path, const Bundle *tensors, const json_t *extra_metadata, Error *err);
+/* Writes an opened file with its scale folded in: as diffusers saves one, or for ComfyUI if that function is given. */
+bool lora_export(const Lora *lora, const char *path, LoraRename comfyui_names, Error *err);

@@ -2,6 +2,7 @@
 #include "nn/lora_file.h"
 
 #include "formats/json.h"
+#include "formats/torch_file.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,7 +10,8 @@
 #define ALPHA ".alpha"
 
 /* Wrappers nest, so a name may carry several of these. */
-static const char *const prefixes[] = {"transformer.", "diffusion_model.", "base_model.model.", "_orig_mod."};
+static const char *const prefixes[] = {"transformer.",     "model.diffusion_model.", "pipe.dit.",
+                                       "diffusion_model.", "base_model.model.",      "_orig_mod."};
 
 static const struct {
     const char *stored, *ours;
@@ -23,6 +25,8 @@ static const struct {
     {".lora.down.weight", LORA_DOWN},
     {".lora.up.weight", LORA_UP},
     {ALPHA, ALPHA},
+    {".diff", ".weight"},
+    {".diff_b", ".bias"},
 };
 
 static const char *without_prefixes(const char *name) {
@@ -35,7 +39,25 @@ static bool refuse_tensor(const char *name, Error *err) {
     fail(err, REEL_BAD_INPUT, "the tensor \"%s\" is not one of a LoRA's two matrices", name);
     if (strstr(name, "magnitude") || strstr(name, "dora_scale"))
         return advise(err, "reel does not read DoRA; merge it into the model, and give that as weights=");
+    if (strstr(name, ".hada_") || strstr(name, ".lokr_"))
+        return advise(err, "reel does not read LoHa or LoKr; merge it into the model, and give that as weights=");
     return advise(err, "give a plain LoRA as lora=, and a model's own weights as weights=");
+}
+
+bool lora_found_in(const TensorFile *file) {
+    static const char *const marks[] = {".lora_", ".lora.", ".hada_", ".lokr_"};
+    for (int64_t i = 0; i < file->tensors.entries.count; i++)
+        for (int64_t k = 0; k < COUNT(marks); k++)
+            if (strstr(file->tensors.entries.items[i]->name, marks[k])) return true;
+    return false;
+}
+
+static bool add_difference(LoraFile *lora, const char *module, const char *ending, const BundleEntry *stored,
+                           Error *err) {
+    ShortText name = short_text("%s%s", module, ending);
+    if (bundle_find(&lora->differences, name.s))
+        return fail(err, REEL_BAD_INPUT, "it holds \"%s\" under two names", stored->name);
+    return bundle_borrow(&lora->differences, name.s, stored->array, err);
 }
 
 static bool add_module(LoraFile *lora, const char *name, Error *err) {
@@ -53,6 +75,9 @@ static bool sort_tensor(LoraFile *lora, const BundleEntry *stored, Bundle *alpha
     while (kind < COUNT(endings) && !text_ends_with(bare, endings[kind].stored)) kind++;
     if (kind == COUNT(endings)) return refuse_tensor(stored->name, err);
     char *module = pool_format(&lora->pool, err, "%.*s", (int)(strlen(bare) - strlen(endings[kind].stored)), bare);
+    if (module && lora->rename) module = pool_format(&lora->pool, err, "%s", lora->rename(module).s);
+    if (module && text_starts_with(endings[kind].stored, ".diff"))
+        return add_difference(lora, module, endings[kind].ours, stored, err);
     if (!module || !add_module(lora, module, err)) return false;
     if (text_equal(endings[kind].ours, ALPHA)) return bundle_borrow(alphas, module, stored->array, err);
 
@@ -93,6 +118,7 @@ static bool read_modules(LoraFile *lora, Error *err) {
     bool ok = stored.entries.count > 0 || fail(err, REEL_BAD_INPUT, "it holds no tensors");
     for (int64_t i = 0; ok && i < stored.entries.count; i++)
         ok = sort_tensor(lora, stored.entries.items[i], &alphas, err);
+    ok = ok && (lora->modules.count > 0 || fail(err, REEL_BAD_INPUT, "it holds no low-rank matrices"));
     for (int64_t i = 0; ok && i < lora->modules.count; i++) ok = read_rank(lora, &lora->modules.items[i], err);
     ok = ok && lora_settings_read(lora->file, &lora->modules, err);
     for (int64_t i = 0; ok && i < lora->modules.count; i++) ok = read_own_alpha(&alphas, &lora->modules.items[i], err);
@@ -114,7 +140,7 @@ static char *locate(const char *path, Error *err) {
 
 bool lora_file_open(LoraFile *lora, const char *path, Error *err) {
     char *located = locate(path, err);
-    lora->file = located ? safetensors_open(located, err) : NULL;
+    lora->file = located ? tensor_file_open(located, err) : NULL;
     memory_free(located);
     if (!lora->file) return false;
     if (read_modules(lora, err)) return true;
@@ -127,6 +153,7 @@ void lora_file_close(LoraFile *lora) {
     strings_free(&lora->stored_names);
     memory_free(lora->modules.items);
     name_index_free(&lora->module_index);
+    bundle_free(&lora->differences);
     pool_free(&lora->pool);
     *lora = (LoraFile){0};
 }

@@ -1,7 +1,7 @@
-/* LoRA files in the dialects of diffusers, PEFT and finetrainers. Only the lora*.c files use this. */
+/* LoRA files in the dialects of diffusers, PEFT, finetrainers, ComfyUI and kohya. Only the lora*.c files use this. */
 #pragma once
 
-#include "formats/safetensors.h"
+#include "nn/lora.h"
 
 #define LORA_DOWN ".lora_A.weight"
 #define LORA_UP ".lora_B.weight"
@@ -22,12 +22,17 @@ typedef struct LoraFile {
     Strings stored_names; /* what the file calls them, in the same order */
     LoraModules modules;
     NameIndex module_index;
+    Bundle differences; /* by the name of the model's tensor that each is added to */
+    double strength;    /* which the modules' alphas already include */
+    LoraRename rename;  /* optional */
     Pool pool;
 } LoraFile;
 
 /* Call lora_file_close whatever it returns. */
 bool lora_file_open(LoraFile *lora, const char *path, Error *err);
 void lora_file_close(LoraFile *lora);
+const LoraFile *lora_opened(const Lora *lora);
+bool lora_file_fit(LoraFile *lora, const TensorFile *weights, const Observer *observer, Error *err);
 bool lora_file_write(const char *path, const LoraModules *modules, const Bundle *tensors, const json_t *extra_metadata,
                      Error *err);
 
@@ -35,3 +40,4 @@ bool lora_file_write(const char *path, const LoraModules *modules, const Bundle 
 bool lora_settings_read(const TensorFile *file, LoraModules *modules, Error *err);
 /* Adds the entries that diffusers and finetrainers read. */
 bool lora_settings_write(const LoraModules *modules, json_t *metadata, Error *err);
+void lora_settings_remove(json_t *metadata);

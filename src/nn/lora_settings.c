@@ -151,3 +151,8 @@ bool lora_settings_write(const LoraModules *modules, json_t *metadata, Error *er
     return write_entry(metadata, DIFFUSERS_ENTRY, COMPONENT, modules, err) &&
            write_entry(metadata, FINETRAINERS_ENTRY, "", modules, err);
 }
+
+void lora_settings_remove(json_t *metadata) {
+    json_object_del(metadata, DIFFUSERS_ENTRY);
+    json_object_del(metadata, FINETRAINERS_ENTRY);
+}

@@ -1,6 +1,7 @@
 #include "train/learner.h"
 
 #include "base/clock.h"
+#include "models/adapters.h"
 #include "train/loss.h"
 
 #include <math.h>
@@ -14,7 +15,7 @@ static bool open_network(Learner *learner, Error *err) {
         return advise(err, "set training_type=lora to go on training it, or leave lora= out");
     }
     Lora *lora = NULL;
-    if (adapts && !(lora = given ? lora_open(config->lora, config->lora_scale, err)
+    if (adapts && !(lora = given ? adapter_open(config->lora, config->lora_scale, err)
                                  : lora_new(config->lora_rank, config->lora_alpha, &config->lora_targets, err)))
         return false;
     return (learner->network = model_open_denoiser(learner->job->model, lora, adapts ? TRAIN_LORA : TRAIN_ALL, err));

@@ -23,8 +23,6 @@ static const char *path_of(Run *run, int64_t number, Error *err) {
 /* maxdiffusion trains every weight, and has no key that says so. */
 static bool default_to_full_training(Job *job, Error *err) {
     if (config_is_set(job->config, "training_type")) return true;
-    if (!job->own_config && !(job->own_config = config_copy(job->config, err))) return false;
-    job->config = job->own_config;
     return config_set(job->own_config, "training_type", "full", err);
 }
 

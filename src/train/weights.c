@@ -1,6 +1,7 @@
 #include "train/weights.h"
 
 #include "formats/json.h"
+#include "models/settings.h"
 #include "storage/writer.h"
 
 #include <string.h>
@@ -94,12 +95,21 @@ bool weights_write_tensors(const Learner *learner, const Bundle *tensors, const 
     return ok;
 }
 
+/* With its config, a checkpoint's weights can be converted without the model's folder. */
+static json_t *describe_model(const Model *model, Error *err) {
+    json_t *config = NULL;
+    if (!settings_read_part_if_present(model, PART_DENOISER, settings_keep_root, &config, err)) return NULL;
+    json_t *configs = json_pack("{so*}", part_name(PART_DENOISER), config);
+    json_t *metadata = component_metadata(configs, err);
+    json_decref(configs);
+    return metadata;
+}
+
 bool weights_write(const Learner *learner, const Bundle *tensors, const char *path, Error *err) {
     const Lora *lora = lora_of(learner);
-    json_t *metadata = lora ? read_metadata(learner->job->config, err) : json_pack("{ss}", "format", "pt");
-    bool ok = (metadata || (!lora && json_out_of_memory(err))) &&
-              (lora ? lora_write(lora, path, tensors, metadata, err)
-                    : weights_write_tensors(learner, tensors, metadata, path, err));
+    json_t *metadata = lora ? read_metadata(learner->job->config, err) : describe_model(learner->job->model, err);
+    bool ok = metadata && (lora ? lora_write(lora, path, tensors, metadata, err)
+                                : weights_write_tensors(learner, tensors, metadata, path, err));
     json_decref(metadata);
     return ok;
 }
@@ -141,6 +151,15 @@ static bool copy_config(const char *from_folder, const char *to_folder, const ch
     return ok;
 }
 
+static bool export_config(const Model *model, const char *folder, Error *err) {
+    if (!model->measured[PART_DENOISER])
+        return copy_config(model->transformer_folder, folder, "transformer", "config.json", err);
+    char *path = path_join(folder, "transformer/config.json", err);
+    bool ok = path && json_write(path, model->measured[PART_DENOISER], err);
+    memory_free(path);
+    return ok;
+}
+
 static bool export_for_diffusers(const Learner *learner, const char *folder, Error *err) {
     const Model *model = learner->job->model;
     const Lora *lora = lora_of(learner);
@@ -150,7 +169,7 @@ static bool export_for_diffusers(const Learner *learner, const char *folder, Err
     bool ok = path && weights_collect(learner, true, &tensors, err) && weights_write(learner, &tensors, path, err);
     bundle_free(&tensors);
     memory_free(path);
-    return ok && (lora || copy_config(model->transformer_folder, folder, "transformer", "config.json", err)) &&
+    return ok && (lora || export_config(model, folder, err)) &&
            copy_config(model->scheduler_folder, folder, "scheduler", "scheduler_config.json", err);
 }
 

@@ -51,10 +51,10 @@ static bool ltx_open(Model *model, Error *err) {
     if (!cfg) return false;
     *cfg = (LtxConfig){.patch = {1, 1, 1}, .text_dim = 4096};
     if (!settings_read_if_present(model->options.folder, "model_index.json", read_pipeline, cfg, err) ||
-        !settings_read_if_present(model->transformer_folder, "config.json", read_transformer, cfg, err))
+        !settings_read_part_if_present(model, PART_DENOISER, read_transformer, cfg, err))
         return false;
     bool has_transformer = cfg->blocks > 0;
-    if (!has_transformer && !settings_read_text_width(model->text_encoder_folder, &cfg->text_dim, err)) return false;
+    if (!has_transformer && !settings_read_text_width(model, &cfg->text_dim, err)) return false;
 
     Traits *traits = &model->traits;
     *traits = (Traits){.latent_channels = 3,

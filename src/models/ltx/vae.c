@@ -123,7 +123,7 @@ static void read_config(JsonFile *file, void *config) {
 
 bool ltx_vae_read_traits(const Model *model, Traits *traits, Error *err) {
     LtxVae cfg = {.vae = {.pixel_channels = 3, .latent_channels = 128, .time_stride = 8, .space_stride = 32}};
-    if (!settings_read_if_present(model->vae_folder, "config.json", read_config, &cfg, err)) return false;
+    if (!settings_read_part_if_present(model, PART_CODEC, read_config, &cfg, err)) return false;
     vae_fill_traits(&cfg.vae, traits);
     return true;
 }
@@ -138,6 +138,10 @@ static bool read_statistics(const TensorFile *weights, LtxVae *cfg, Error *err) 
     Vae *vae = &cfg->vae;
     const Array *mean = find_floats(weights, "latents_mean", SHAPE(vae->latent_channels), err);
     const Array *std = mean ? find_floats(weights, "latents_std", mean->shape, err) : NULL;
+    if (std && (!mean->data || !std->data)) {
+        fail(err, REEL_BAD_INPUT, "the latents' statistics are stored in 8 bits, which is too coarse");
+        return advise(err, "take the VAE from a file of 16 or 32 bits, with vae_id=");
+    }
     for (int64_t i = 0; std && i < vae->latent_channels; i++) {
         vae->latents_mean[i] = dtype_load(mean->dtype, mean->data, i);
         vae->latents_std[i] = dtype_load(std->dtype, std->data, i) / cfg->scaling_factor;
@@ -157,7 +161,8 @@ static bool feed_timestep(const Vae *vae, Bundle *inputs, Error *err) {
 
 static void set_timestep(const TensorFile *weights, const VaeOptions *options, LtxVae *cfg) {
     const Array *stored = bundle_find(&weights->tensors, "decoder.timestep_scale_multiplier");
-    double multiplier = stored && elements(stored->shape) == 1 ? dtype_load(stored->dtype, stored->data, 0) : 1000;
+    double multiplier =
+        stored && stored->data && elements(stored->shape) == 1 ? dtype_load(stored->dtype, stored->data, 0) : 1000;
     cfg->timestep = (float)options->decode_timestep * (float)multiplier;
     cfg->vae.decode_noise = options->decode_noise < 0 ? options->decode_timestep : options->decode_noise;
     cfg->vae.feed_decoder = feed_timestep;
@@ -166,8 +171,8 @@ static void set_timestep(const TensorFile *weights, const VaeOptions *options, L
 bool ltx_vae_read(const Model *model, LtxVae *cfg, Error *err) {
     *cfg = (LtxVae){
         .vae = {.tile_size = 512, .shares_variance = true, .encoder = ltx_vae_encoder, .decoder = ltx_vae_decoder}};
-    if (!settings_read(model->vae_folder, "config.json", read_config, cfg, err)) return false;
-    TensorFile *weights = safetensors_open(model->vae_folder, err);
+    if (!settings_read_part(model, PART_CODEC, read_config, cfg, err)) return false;
+    TensorFile *weights = model_open_weights(model, PART_CODEC, err);
     bool ok = weights && (read_statistics(weights, cfg, err) || fail_within(err, "%s", weights->path));
     if (ok && cfg->decoder_takes_timestep) set_timestep(weights, &model->options.vae_options, cfg);
     tensor_file_free(weights);

@@ -1,6 +1,5 @@
 #include "models/t5/encoder.h"
 
-#include "formats/json.h"
 #include "nn/layers.h"
 #include "nn/network.h"
 
@@ -24,24 +23,20 @@ static int64_t read_size(JsonFile *file, const char *key, int64_t limit) {
     return json_file_int(file, key, 1, 1, limit);
 }
 
-bool t5_config_read(T5Config *config, const char *path, Error *err) {
-    JsonFile file;
-    if (json_file_open(&file, path, err)) {
-        read_variant(config, &file);
-        config->vocabulary = read_size(&file, "vocab_size", 1 << 24);
-        config->width = read_size(&file, "d_model", 1 << 16);
-        config->heads = read_size(&file, "num_heads", 1 << 10);
-        config->head_size = read_size(&file, "d_kv", 1 << 10);
-        config->hidden = read_size(&file, "d_ff", 1 << 20);
-        config->layers = read_size(&file, "num_layers", 1 << 10);
-        config->buckets = json_file_int(&file, "relative_attention_num_buckets", 32, 4, 1 << 10);
-        config->max_distance =
-            json_file_int(&file, "relative_attention_max_distance", 128, config->buckets / 4 + 1, 1 << 20);
-        config->eps = (float)json_file_real(&file, "layer_norm_epsilon", 1e-6);
-        if (!(config->eps > 0 && config->eps < 1)) json_file_refuse(&file, "layer_norm_epsilon", "between 0 and 1");
-    }
-    json_file_close(&file);
-    return file.ok;
+void t5_config_read(JsonFile *file, void *context) {
+    T5Config *config = context;
+    read_variant(config, file);
+    config->vocabulary = read_size(file, "vocab_size", 1 << 24);
+    config->width = read_size(file, "d_model", 1 << 16);
+    config->heads = read_size(file, "num_heads", 1 << 10);
+    config->head_size = read_size(file, "d_kv", 1 << 10);
+    config->hidden = read_size(file, "d_ff", 1 << 20);
+    config->layers = read_size(file, "num_layers", 1 << 10);
+    config->buckets = json_file_int(file, "relative_attention_num_buckets", 32, 4, 1 << 10);
+    config->max_distance =
+        json_file_int(file, "relative_attention_max_distance", 128, config->buckets / 4 + 1, 1 << 20);
+    config->eps = (float)json_file_real(file, "layer_norm_epsilon", 1e-6);
+    if (!(config->eps > 0 && config->eps < 1)) json_file_refuse(file, "layer_norm_epsilon", "between 0 and 1");
 }
 
 /* Each direction has half of the buckets: near keys get one each, and far ones share them on a logarithmic scale. */

@@ -1,6 +1,7 @@
 /* The encoder's graph. */
 #pragma once
 
+#include "formats/json.h"
 #include "nn/scope.h"
 
 typedef struct T5Config {
@@ -10,8 +11,8 @@ typedef struct T5Config {
     bool bias_in_every_layer; /* UMT5; the others share the first layer's position bias */
 } T5Config;
 
-/* Reads a transformers config.json. */
-bool t5_config_read(T5Config *config, const char *path, Error *err);
+/* A SettingsReader from a transformers config.json into a T5Config. */
+void t5_config_read(JsonFile *file, void *context);
 
 /* The row of the position bias for a key that lies `offset` tokens after its query. */
 int64_t t5_bucket(const T5Config *config, int64_t offset);

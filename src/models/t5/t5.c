@@ -1,5 +1,6 @@
 #include "models/t5/t5.h"
 
+#include "models/settings.h"
 #include "models/t5/encoder.h"
 #include "models/t5/prompt_clean.h"
 #include "models/t5/tokenizer.h"
@@ -98,14 +99,12 @@ static bool read_config(T5 *self, Error *err) {
         fail(err, REEL_BAD_INPUT, "there is no text encoder at %s", model->text_encoder_folder);
         return advise(err, "download the model's text_encoder folder, or set text_encoder_id");
     }
-    char *path = path_join(model->text_encoder_folder, "config.json", err);
-    bool ok = path && t5_config_read(&self->config, path, err);
+    bool ok = settings_read_part(model, PART_TEXT_ENCODER, t5_config_read, &self->config, err);
     if (ok && self->config.width != model->traits.text_width) {
         fail(err, REEL_BAD_INPUT, "%s: \"d_model\" is %" PRId64 ", but the transformer takes text of width %" PRId64,
-             path, self->config.width, model->traits.text_width);
+             model->text_encoder_folder, self->config.width, model->traits.text_width);
         ok = advise(err, "set text_encoder_id to the encoder that the transformer was trained with");
     }
-    memory_free(path);
     return ok;
 }
 
@@ -121,7 +120,7 @@ static bool open_tokenizer(T5 *self, Error *err) {
 
 static bool open_network(T5 *self, Error *err) {
     const Model *model = self->model;
-    NetworkOptions options = {.weights = safetensors_open(model->text_encoder_folder, err),
+    NetworkOptions options = {.weights = model_open_weights(model, PART_TEXT_ENCODER, err),
                               .weights_dtype = model->options.text_encoder_dtype};
     self->network = options.weights ? network_new(model->device, options, err) : NULL;
     return self->network != NULL;

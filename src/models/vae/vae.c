@@ -158,7 +158,7 @@ static bool choose_tiles(VaeCodec *self, const VaeOptions *options, Error *err) 
 }
 
 static bool open_network(VaeCodec *self, const Model *model, Error *err) {
-    TensorFile *weights = safetensors_open(model->vae_folder, err);
+    TensorFile *weights = model_open_weights(model, PART_CODEC, err);
     if (!weights) return false;
     NetworkOptions options = {.weights = weights,
                               .key = random_named(random_key(model->options.seed), "vae"),

@@ -70,19 +70,24 @@ static json_t *plain_values(const Export *result) {
 }
 
 /* The buffers are among the weights, since vdm_open_weights put them there. */
-bool vdm_export(const Model *model, const Export *result, Error *err) {
-    (void)model;
+bool vdm_write_checkpoint(const char *path, const Export *result, Error *err) {
     float pairs[FUSED_HEAD_SIZE / 2];
     for (int i = 0; i < COUNT(pairs); i++) pairs[i] = vdm_rotary_frequency(i);
     Array frequencies = {DTYPE_F32, SHAPE(COUNT(pairs)), pairs};
     Bundle state = {0};
     json_t *values = plain_values(result);
-    char *path = values || json_out_of_memory(err) ? path_join(result->folder, "model.pt", err) : NULL;
-    bool ok = path && add_state(&state, "model", result->weights, frequencies, err) &&
+    bool ok = (values || json_out_of_memory(err)) && add_state(&state, "model", result->weights, frequencies, err) &&
               add_state(&state, "ema", result->average, frequencies, err) &&
               torch_file_write(path, &state, values, err);
-    memory_free(path);
     json_decref(values);
     bundle_free(&state);
+    return ok;
+}
+
+bool vdm_export(const Model *model, const Export *result, Error *err) {
+    (void)model;
+    char *path = path_join(result->folder, "model.pt", err);
+    bool ok = path && vdm_write_checkpoint(path, result, err);
+    memory_free(path);
     return ok;
 }

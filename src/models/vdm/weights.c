@@ -111,10 +111,15 @@ static Source source_of(const Model *model) {
     return (Source){0};
 }
 
-static bool holds_two_unets(const TensorFile *file) {
+static bool holds_ending(const TensorFile *file, const char *ending) {
     for (int64_t i = 0; i < file->tensors.entries.count; i++)
-        if (text_ends_with(file->tensors.entries.items[i]->name, "cond_fn.init_conv.weight")) return true;
+        if (text_ends_with(file->tensors.entries.items[i]->name, ending)) return true;
     return false;
+}
+
+const Family *vdm_family_of(const TensorFile *file) {
+    if (holds_ending(file, "cond_fn.init_conv.weight")) return &vid2vid_family;
+    return holds_ending(file, "init_conv.weight") ? &vdm_family : NULL;
 }
 
 static bool check_family(const Model *model, Source source, const TensorFile *file, bool has_two, Error *err) {
@@ -132,7 +137,7 @@ static TensorFile *open_source(const Model *model, Source source, Error *err) {
     TensorFile *file =
         path ? (path_has_extension(path, ".safetensors") ? safetensors_open : torch_file_open)(path, err) : NULL;
     memory_free(path);
-    bool has_two = file && holds_two_unets(file);
+    bool has_two = file && vdm_family_of(file) == &vid2vid_family;
     if (file && keep_state(file, average, source.unet, err) && check_family(model, source, file, has_two, err))
         return file;
     tensor_file_free(file);

@@ -1,6 +1,6 @@
 #include "models/wan/vae.h"
 
-#include "formats/json.h"
+#include "models/settings.h"
 #include "models/wan/vae_graphs.h"
 
 /* The published model, whose values are also the defaults of diffusers' class. */
@@ -58,23 +58,17 @@ static void read_channels(JsonFile *file, Vae *vae) {
     if (!ok) json_file_refuse(file, "latents_std", "a list of z_dim positive numbers");
 }
 
-static bool read_file(const char *path, WanVae *cfg, Error *err) {
-    JsonFile file;
-    if (json_file_open(&file, path, err)) {
-        refuse_other_designs(&file);
-        read_layers(&file, cfg);
-        read_channels(&file, &cfg->vae);
-    }
-    bool ok = file.ok;
-    json_file_close(&file);
-    return ok;
+static void read_file(JsonFile *file, void *config) {
+    WanVae *cfg = config;
+    refuse_other_designs(file);
+    read_layers(file, cfg);
+    read_channels(file, &cfg->vae);
 }
 
 static bool read_config(const Model *model, bool may_be_absent, WanVae *cfg, Error *err) {
     *cfg = WAN_2_1;
-    char *path = path_join(model->vae_folder, "config.json", err);
-    bool ok = path && ((may_be_absent && !path_exists(path)) || read_file(path, cfg, err));
-    memory_free(path);
+    bool ok =
+        (may_be_absent ? settings_read_part_if_present : settings_read_part)(model, PART_CODEC, read_file, cfg, err);
     cfg->vae.time_stride = cfg->vae.space_stride = 1;
     for (int level = 0; ok && level < cfg->levels - 1; level++) {
         cfg->vae.space_stride *= 2;

@@ -1,0 +1,77 @@
+/* reel convert: rewrites weights for another tool. */
+#include "commands/commands.h"
+#include "convert/conversion.h"
+
+typedef struct Target {
+    const char *name;
+    const char *extension; /* that `out=` must have, or NULL where it may be a folder */
+    ConversionWriter writers[SOURCE_KIND_COUNT];
+    const char *takes;
+} Target;
+
+static const Target targets[] = {
+    {"diffusers", NULL, {write_diffusers_components, write_diffusers_lora, write_safetensors_unet}, "any weights"},
+    {"comfyui", ".safetensors", {write_comfyui_components, write_comfyui_lora}, "Wan, LTX-Video and their LoRAs"},
+    {"torch", ".pt", {[SOURCE_UNET] = write_torch_unet}, "GD-VDM's networks"},
+};
+
+static const Target *find_target(const char *name) {
+    const Target *target = targets;
+    while (target < targets + COUNT(targets) - 1 && !text_equal(target->name, name)) target++;
+    assert(text_equal(target->name, name));
+    return target;
+}
+
+static bool is_vacant(const char *path) {
+    if (!path_is_folder(path)) return !path_exists(path);
+    Strings names = {0};
+    Error ignored;
+    bool is_empty = folder_list(path, &names, &ignored) && names.count == 0;
+    strings_free(&names);
+    return is_empty;
+}
+
+static bool check_out(const Config *config, const Target *target, Error *err) {
+    if (text_is_empty(config->out) || (target->extension && !path_has_extension(config->out, target->extension))) {
+        fail(err, REEL_BAD_INPUT, "to=%s needs out= to name a %s%s", target->name,
+             target->extension ? target->extension : "folder", target->extension ? " file" : "");
+        return advise(err, "for example, out=converted%s", target->extension ? target->extension : "");
+    }
+    if (is_vacant(config->out)) return true;
+    fail(err, REEL_BAD_INPUT, "out=%s exists already", config->out);
+    return advise(err, "remove it, or write to another name");
+}
+
+static bool check_source(const Conversion *conversion, const Target *target, Error *err) {
+    if (target->writers[conversion->kind]) return true;
+    fail(err, REEL_BAD_INPUT, "to=%s is for %s, which %s does not hold", target->name, target->takes, conversion->in);
+    return advise(err, "use to=diffusers");
+}
+
+/* The result appears whole or not at all. */
+static bool write_out(Conversion *conversion, const Target *target, Error *err) {
+    const char *given = conversion->config->out;
+    int length = (int)strlen(given);
+    while (length > 1 && given[length - 1] == '/') length--;
+    const char *out = pool_format(&conversion->paths, err, "%.*s", length, given);
+    const char *staged = out ? pool_format(&conversion->paths, err, "%.*s.%s.unfinished", (int)(path_name(out) - out),
+                                           out, path_name(out))
+                             : NULL;
+    if (!staged || !path_remove(staged, err)) return false;
+    if (target->writers[conversion->kind](conversion, staged, err) && check_out(conversion->config, target, err) &&
+        folder_commit(staged, out, err))
+        return true;
+    Error ignored;
+    path_remove(staged, &ignored);
+    return false;
+}
+
+bool command_convert(const Config *config, const Observer *observer, Error *err) {
+    const Target *target = find_target(config->to);
+    Conversion conversion;
+    bool ok = conversion_open(&conversion, config, observer, err) && check_source(&conversion, target, err) &&
+              check_out(config, target, err) && write_out(&conversion, target, err);
+    if (ok) tell(observer, REEL_RESULT, "%s", config->out);
+    conversion_close(&conversion);
+    return ok;
+}

@@ -1,0 +1,40 @@
+/* What `reel convert` has read, and the writers that `to=` chooses among. */
+#pragma once
+
+#include "config/config.h"
+#include "models/component.h"
+#include "nn/lora.h"
+
+typedef enum SourceKind { SOURCE_COMPONENTS, SOURCE_LORA, SOURCE_UNET, SOURCE_KIND_COUNT } SourceKind;
+
+typedef struct Conversion {
+    const Config *config;
+    const Observer *observer;
+    const char *in;
+    SourceKind kind;
+    /* With their configs, and with `lora=` and `weights_dtype=` applied. The denoiser is first, if there is one. */
+    Component components[PART_COUNT];
+    int component_count;
+    Lora *lora;
+    const char *unet_family;
+    Pool paths;
+} Conversion;
+
+/* Reads headers and configs, and no weights. Call conversion_close whatever it returns. */
+bool conversion_open(Conversion *conversion, const Config *config, const Observer *observer, Error *err);
+/* Adds another part from the same source, if it has one. */
+bool conversion_add_part(Conversion *conversion, ModelPart part, Error *err);
+void conversion_close(Conversion *conversion);
+
+/* Makes a file or a folder at `path`, where nothing is. It is moved to `out=` once it is whole. */
+typedef bool (*ConversionWriter)(Conversion *conversion, const char *path, Error *err);
+
+bool write_diffusers_components(Conversion *conversion, const char *path, Error *err);
+bool write_comfyui_components(Conversion *conversion, const char *path, Error *err);
+bool write_diffusers_lora(Conversion *conversion, const char *path, Error *err);
+bool write_comfyui_lora(Conversion *conversion, const char *path, Error *err);
+bool write_safetensors_unet(Conversion *conversion, const char *path, Error *err);
+bool write_torch_unet(Conversion *conversion, const char *path, Error *err);
+
+/* Whether `out=` names one .safetensors file, and not a folder. */
+bool conversion_wants_file(const Conversion *conversion);

@@ -1,0 +1,15 @@
+/* Writing a LoRA. Its scale goes into the second matrix, so that it plays alike in a tool that reads no header. */
+#include "convert/conversion.h"
+#include "models/adapters.h"
+
+bool write_diffusers_lora(Conversion *c, const char *path, Error *err) {
+    if (!conversion_wants_file(c)) path = pool_format(&c->paths, err, "%s/pytorch_lora_weights.safetensors", path);
+    return path && lora_export(c->lora, path, NULL, err);
+}
+
+bool write_comfyui_lora(Conversion *c, const char *path, Error *err) {
+    LoraRename to_original = adapter_original_names(c->lora);
+    if (to_original) return lora_export(c->lora, path, to_original, err);
+    fail(err, REEL_BAD_INPUT, "%s adapts no block of Wan or LTX-Video, so its names in ComfyUI are unknown", c->in);
+    return advise(err, "use to=diffusers");
+}

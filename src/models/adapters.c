@@ -1,0 +1,41 @@
+#include "models/adapters.h"
+
+#include "models/component.h"
+
+/* LTX-Video shares to_q and its like with Wan, whose table knows them. */
+static ShortText restore_dots(const char *flat) {
+    const Rename *const tables[] = {wan_transformer_kind.renames, ltx_transformer_kind.renames, NULL};
+    return rename_restore_dots(tables, flat);
+}
+
+/* No original name of one family is a name in the other, so both tables can be applied. */
+static ShortText to_diffusers(const char *module) {
+    static const char kohya[] = "lora_unet_";
+    const char *flat = text_starts_with(module, kohya) ? module + strlen(kohya) : NULL;
+    ShortText name = flat ? restore_dots(flat + (*flat == '_')) : short_text("%s", module);
+    bool is_ltx = text_starts_with(name.s, "transformer_blocks.");
+    if (!is_ltx) name = rename_to(NAMING_DIFFUSERS, wan_transformer_kind.renames, name.s);
+    return text_starts_with(name.s, "blocks.") ? name
+                                               : rename_to(NAMING_DIFFUSERS, ltx_transformer_kind.renames, name.s);
+}
+
+Lora *adapter_open(const char *path, double strength, Error *err) {
+    return lora_open_renamed(path, strength, to_diffusers, err);
+}
+
+static ShortText to_wan(const char *module) { return rename_to(NAMING_ORIGINAL, wan_transformer_kind.renames, module); }
+static ShortText to_ltx(const char *module) { return rename_to(NAMING_ORIGINAL, ltx_transformer_kind.renames, module); }
+
+LoraRename adapter_original_names(const Lora *lora) {
+    const Bundle *tensors = &lora_file(lora)->tensors;
+    for (int64_t i = 0; i < tensors->entries.count; i++) {
+        if (text_starts_with(tensors->entries.items[i]->name, "blocks.")) return to_wan;
+        if (text_starts_with(tensors->entries.items[i]->name, "transformer_blocks.")) return to_ltx;
+    }
+    return NULL;
+}
+
+const char *adapter_family(const Lora *lora) {
+    LoraRename rename = adapter_original_names(lora);
+    return !rename ? NULL : rename == to_wan ? "Wan" : "LTX-Video";
+}

@@ -1,0 +1,11 @@
+/* LoRAs under the layer names of a model's own release, as ComfyUI, kohya and DiffSynth-Studio write them. */
+#pragma once
+
+#include "nn/lora.h"
+
+/* lora_open, for every dialect. */
+Lora *adapter_open(const char *path, double strength, Error *err);
+/* "Wan" or "LTX-Video", by the blocks that an opened file adapts; NULL if neither. */
+const char *adapter_family(const Lora *lora);
+/* What gives those layers their original names; NULL if neither. */
+LoraRename adapter_original_names(const Lora *lora);

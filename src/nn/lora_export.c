@@ -1,0 +1,84 @@
+/* Writing an opened LoRA for another tool, with its scale folded into its tensors. */
+#include "formats/json.h"
+#include "nn/lora_file.h"
+
+/* It starts as {rename}. */
+typedef struct Folded {
+    LoraRename rename;
+    Bundle layout;
+    LIST(struct Factor {
+        const Array *array;
+        double scale;
+    })
+    factors;
+    Bundle scratch;
+} Folded;
+
+/* A tensor that is scaled becomes float32, so that folding rounds no further. */
+static bool add_folded(Folded *folded, const char *module, const char *ending, const Array *array, double scale,
+                       Error *err) {
+    ShortText name = folded->rename ? short_text("diffusion_model.%s%s", folded->rename(module).s, ending)
+                                    : short_text("transformer.%s%s", module, ending);
+    if (bundle_find(&folded->layout, name.s)) return fail(err, REEL_BAD_INPUT, "two tensors become \"%s\"", name.s);
+    return bundle_borrow(&folded->layout, name.s, scale == 1 ? *array : (Array){DTYPE_F32, array->shape}, err) &&
+           LIST_PUSH(&folded->factors, ((struct Factor){array, scale}), err);
+}
+
+static bool add_modules(Folded *folded, const LoraFile *lora, LoraModules *plain, Error *err) {
+    const Bundle *tensors = &lora->file->tensors;
+    for (int64_t i = 0; i < lora->modules.count; i++) {
+        LoraModule module = lora->modules.items[i];
+        const Array *down = bundle_find(tensors, short_text("%s" LORA_DOWN, module.name).s);
+        const Array *up = bundle_find(tensors, short_text("%s" LORA_UP, module.name).s);
+        double scale = module.alpha / (double)module.rank;
+        module.alpha = (double)module.rank;
+        if (!add_folded(folded, module.name, LORA_DOWN, down, 1, err) ||
+            !add_folded(folded, module.name, LORA_UP, up, scale, err) || !LIST_PUSH(plain, module, err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_differences(Folded *folded, const LoraFile *lora, Error *err) {
+    for (int64_t i = 0; i < lora->differences.entries.count; i++) {
+        const BundleEntry *entry = lora->differences.entries.items[i];
+        if (!folded->rename) {
+            fail(err, REEL_BAD_INPUT,
+                 "%s also adds to whole tensors, such as \"%s\", which diffusers' form cannot hold", lora->file->path,
+                 entry->name);
+            return advise(err, "use to=comfyui, or merge it: give the base model as in= and this file as lora=");
+        }
+        ShortText module = short_text("%.*s", (int)(strrchr(entry->name, '.') - entry->name), entry->name);
+        const char *ending = text_ends_with(entry->name, ".bias") ? ".diff_b" : ".diff";
+        if (!add_folded(folded, module.s, ending, &entry->array, lora->strength, err)) return false;
+    }
+    return true;
+}
+
+static const void *fetch(void *context, const BundleEntry *entry, Error *err) {
+    Folded *folded = context;
+    if (entry->array.data) return entry->array.data;
+    struct Factor factor = folded->factors.items[name_index_find(&folded->layout.index, entry->name)];
+    float *values = bundle_new(&folded->scratch, "values", DTYPE_F32, entry->array.shape, err);
+    for (int64_t i = 0, count = elements(entry->array.shape); values && i < count; i++)
+        values[i] = (float)(factor.scale * dtype_load(factor.array->dtype, factor.array->data, i));
+    return values;
+}
+
+bool lora_export(const Lora *lora, const char *path, LoraRename comfyui_names, Error *err) {
+    const LoraFile *opened = lora_opened(lora);
+    Folded folded = {comfyui_names};
+    LoraModules plain = {0};
+    json_t *metadata = json_deep_copy(opened->file->metadata);
+    bool ok = (metadata || json_out_of_memory(err)) && add_modules(&folded, opened, &plain, err) &&
+              add_differences(&folded, opened, err);
+    if (ok) lora_settings_remove(metadata);
+    ok = ok && (comfyui_names || lora_settings_write(&plain, metadata, err)) &&
+         safetensors_write_from(path, &folded.layout, metadata, fetch, &folded, err);
+    json_decref(metadata);
+    memory_free(plain.items);
+    memory_free(folded.factors.items);
+    bundle_free(&folded.layout);
+    bundle_free(&folded.scratch);
+    return ok;
+}

@@ -1,0 +1,115 @@
+#include "nn/lora_merge.h"
+
+#include "formats/json.h"
+#include "nn/lora_file.h"
+
+typedef struct Merger {
+    TensorDecoder decoder;
+    TensorFile *base;
+    const Bundle *result;
+    WeightChanges changes;
+    Bundle scratch;
+} Merger;
+
+/* What a LoRA adds to one tensor. Any of the arrays may be NULL. */
+typedef struct Update {
+    const Array *down, *up, *difference;
+    float scale, strength;
+} Update;
+
+static Update update_of(const WeightChanges *changes, const char *name) {
+    if (!changes->lora) return (Update){NULL};
+    const LoraFile *opened = lora_opened(changes->lora);
+    Update update = {.difference = bundle_find(&opened->differences, name), .strength = (float)opened->strength};
+    if (changes->differences_only || !text_ends_with(name, ".weight")) return update;
+    ShortText module = short_text("%.*s", (int)(strrchr(name, '.') - name), name);
+    int64_t rank = 0;
+    if (!lora_adapts(changes->lora, module.s, &rank, &update.scale)) return update;
+    update.down = bundle_find(&opened->file->tensors, short_text("%s" LORA_DOWN, module.s).s);
+    update.up = bundle_find(&opened->file->tensors, short_text("%s" LORA_UP, module.s).s);
+    return update;
+}
+
+static float *as_floats(Merger *self, const char *slot, const Array *array, Error *err) {
+    return bundle_copy(&self->scratch, slot, array, DTYPE_F32, err) ? bundle_find(&self->scratch, slot)->data : NULL;
+}
+
+static bool add_product(Merger *self, const Update *update, float *sum, Error *err) {
+    enum { SPAN = 1024 };
+    const float *down = as_floats(self, "down", update->down, err);
+    const float *up = down ? as_floats(self, "up", update->up, err) : NULL;
+    if (!up) return false;
+    int64_t rows = update->up->shape.dim[0], rank = update->down->shape.dim[0], columns = update->down->shape.dim[1];
+#pragma omp parallel for
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t start = 0; start < columns; start += SPAN) {
+            float product[SPAN] = {0};
+            int64_t count = MIN(SPAN, columns - start);
+            for (int64_t k = 0; k < rank; k++) {
+#pragma omp simd
+                for (int64_t i = 0; i < count; i++) product[i] += up[row * rank + k] * down[k * columns + start + i];
+            }
+            for (int64_t i = 0; i < count; i++) sum[row * columns + start + i] += update->scale * product[i];
+        }
+    return true;
+}
+
+static bool apply_update(Merger *self, const Update *update, Array *array, Error *err) {
+    float *sum = as_floats(self, "sum", array, err);
+    if (!sum) return false;
+    file_release_pages(array->data, array_bytes(array));
+    *array = (Array){DTYPE_F32, array->shape, sum};
+    const Array *difference = update->difference;
+    for (int64_t i = 0, count = elements(array->shape); difference && i < count; i++)
+        sum[i] += update->strength * (float)dtype_load(difference->dtype, difference->data, i);
+    return !update->down || add_product(self, update, sum, err);
+}
+
+static void *decode(TensorDecoder *decoder, const char *name, Error *err) {
+    Merger *self = (Merger *)decoder;
+    Update update = update_of(&self->changes, name);
+    DType dtype = bundle_find(self->result, name)->dtype;
+    Array array;
+    if (!tensor_file_load(self->base, name, &array, err) ||
+        ((update.down || update.difference) && !apply_update(self, &update, &array, err)))
+        return NULL;
+    if (array.dtype == dtype) return array.data;
+    if (!bundle_copy(&self->scratch, "cast", &array, dtype, err)) return NULL;
+    file_release_pages(array.data, array_bytes(&array));
+    return bundle_find(&self->scratch, "cast")->data;
+}
+
+static void release(TensorDecoder *decoder) {
+    Merger *self = (Merger *)decoder;
+    tensor_file_free(self->base);
+    bundle_free(&self->scratch);
+    memory_free(self);
+}
+
+static bool declare(const WeightChanges *changes, const BundleEntry *entry, Bundle *result, Error *err) {
+    Array array = entry->array;
+    Update update = update_of(changes, entry->name);
+    if (changes->casts && array.shape.rank > 1 && dtype_is_float(array.dtype) && text_ends_with(entry->name, ".weight"))
+        array.dtype = changes->dtype;
+    if (changes->differences_only && update.difference) array.dtype = DTYPE_F32;
+    if (update.down || update.difference || array.dtype != entry->array.dtype) array.data = NULL;
+    return bundle_borrow(result, entry->name, array, err);
+}
+
+TensorFile *weights_changed(TensorFile *base, WeightChanges changes, Error *err) {
+    TensorFile *file = tensor_file_new(base->path, err);
+    Merger *self = file ? NEW(Merger, 1, err) : NULL;
+    if (!self) {
+        tensor_file_free(file);
+        tensor_file_free(base);
+        return NULL;
+    }
+    *self = (Merger){{decode, release}, base, &file->tensors, changes};
+    file->decoder = &self->decoder;
+    bool ok = json_object_update(file->metadata, base->metadata) == 0 || json_out_of_memory(err);
+    for (int64_t i = 0; ok && i < base->tensors.entries.count; i++)
+        ok = declare(&changes, base->tensors.entries.items[i], &file->tensors, err);
+    if (ok) return file;
+    tensor_file_free(file);
+    return NULL;
+}
