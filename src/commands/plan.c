@@ -1,6 +1,6 @@
 /* reel plan: what a run would cost. It needs config files alone, and heeds the dtypes of any weights that are there. */
 #include "commands/commands.h"
-#include "train/budget.h"
+#include "train/stages.h"
 
 static void tell_json(const Learner *learner, const Budget *b) {
     tell(learner->job->observer, REEL_RESULT,
@@ -10,8 +10,10 @@ static void tell_json(const Learner *learner, const Budget *b) {
          b->peak_bytes <= b->limit_bytes ? "true" : "false");
 }
 
-static void tell_table(const Learner *learner, const Batches *batches, const Budget *b) {
+static void tell_table(const Learner *learner, const Stage *stage, const Budget *b) {
     const Observer *observer = learner->job->observer;
+    const Batches *batches = &stage->batches;
+    if (*stage->name.s) tell(observer, REEL_RESULT, "%-20s%s", "largest", stage->name.s);
     const struct {
         const char *name;
         ShortText value;
@@ -40,16 +42,19 @@ static void tell_table(const Learner *learner, const Batches *batches, const Bud
 
 bool command_plan(const Config *config, const Observer *observer, Error *err) {
     Job job;
-    Batches batches;
+    Stages stages = {0};
+    const Stage *largest = NULL;
     Learner learner = {0};
     Budget budget;
     bool ok = job_open(&job, config, observer, err);
     if (ok) job.model->options.from_scratch |= !model_has_weights(job.model);
-    ok = ok && batches_open(&batches, &job, err) && learner_open(&learner, &batches, err) &&
-         budget_of(&learner, &batches, &budget, err);
+    ok = ok && stages_open(&stages, &job, err) && stages_open_batches(&stages, err) &&
+         learner_open(&learner, &stages.items->batches, err) &&
+         stages_budget(&stages, &learner, &budget, &largest, err);
     if (ok && config->json) tell_json(&learner, &budget);
-    if (ok && !config->json) tell_table(&learner, &batches, &budget);
+    if (ok && !config->json) tell_table(&learner, largest, &budget);
     learner_close(&learner);
+    stages_close(&stages);
     job_close(&job);
     return ok;
 }

@@ -1,6 +1,6 @@
 /* include/reel/reel.h, on top of the inner functions. */
 #include "commands/table.h"
-#include "config/keys.h"
+#include "config/stages.h"
 
 #include <locale.h>
 
@@ -89,7 +89,11 @@ const ReelCommand *reel_command_find(const char *name, ReelError *error) {
 
 const ReelKey *reel_key_find(const char *name, ReelError *error) {
     Call call = call_begin();
-    const Key *key = is_given(name, "name", &call) ? key_require(name, &call.error) : NULL;
+    const Key *key = NULL;
+    if (is_given(name, "name", &call)) {
+        const char *staged = stage_name_split(name, &(int64_t){0});
+        key = staged ? stage_key_require(staged, &call.error) : key_require(name, &call.error);
+    }
     call_end(&call, key != NULL, error);
     return (const ReelKey *)key;
 }

@@ -2,6 +2,7 @@
 
 #include "config/fields.h"
 #include "config/maxdiffusion_keys.h"
+#include "config/stages.h"
 
 /* A shallow copy of `fields`, with a state of its own in which nothing is given. */
 static Config *config_from(const Config *fields, Error *err) {
@@ -48,6 +49,9 @@ void config_free(Config *config) {
 }
 
 bool config_set(Config *config, const char *key, const char *value, Error *err) {
+    int64_t stage;
+    const char *staged = stage_name_split(key, &stage);
+    if (staged) return stage_set(config, stage, staged, value, err);
     const Key *found = key_require(key, err);
     return found && (is_maxdiffusion_key(found) ? maxdiffusion_key_set : field_set)(config, found, value, err);
 }

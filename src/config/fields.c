@@ -63,6 +63,10 @@ static bool give(Config *config, const Key *key, Value value, Error *err) {
     return true;
 }
 
+bool field_copy(Config *config, const Config *from, const Key *key, Error *err) {
+    return give(config, key, value_of(from, key), err);
+}
+
 bool field_adopt(Config *config, const Key *key, Error *err) { return store(config, key, value_of(config, key), err); }
 
 bool field_set_items(Config *config, const Key *key, const Strings *items, Error *err) {

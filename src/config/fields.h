@@ -9,6 +9,8 @@ enum { MAX_LIST_ITEMS = 4096 };
 bool field_set(Config *config, const Key *key, const char *text, Error *err);
 bool field_set_items(Config *config, const Key *key, const Strings *items, Error *err);
 
+/* Gives the key the value that it has in `from`. */
+bool field_copy(Config *config, const Config *from, const Key *key, Error *err);
 /* Replaces a text or list that the config only points to by a copy in its own pool. */
 bool field_adopt(Config *config, const Key *key, Error *err);
 /* Appends the value: as field_set reads it, or as YAML. */

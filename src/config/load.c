@@ -1,6 +1,7 @@
 /* Reading a config from a YAML file. */
 #include "config/fields.h"
 #include "config/maxdiffusion_keys.h"
+#include "config/stages.h"
 #include "config/yaml_text.h"
 #include "formats/plain_text.h"
 
@@ -15,6 +16,7 @@ typedef struct Loader {
     yaml_document_t document;
     size_t *line_of_key;  /* where the file last gave each key, or 0 */
     size_t bytes_visited; /* counts a node again for each alias that leads to it */
+    bool in_stage;        /* then `config` takes the keys of one stage */
     Error *err;
 } Loader;
 
@@ -76,19 +78,53 @@ static bool visit(Loader *loader, const yaml_node_t *node, Place place) {
 
 static bool load_map(Loader *loader, const yaml_node_t *map, Place place);
 
+static bool load_stage(Loader *loader, const yaml_node_t *map, Config *own) {
+    Loader inner = *loader;
+    inner.config = own;
+    inner.in_stage = true;
+    inner.line_of_key = NEW(size_t, config_key_count, loader->err);
+    bool ok = inner.line_of_key && load_map(&inner, map, (Place){.depth = 2});
+    loader->bytes_visited = inner.bytes_visited;
+    memory_free(inner.line_of_key);
+    return ok;
+}
+
+static bool load_stages(Loader *loader, const yaml_node_t *list, Configs *own) {
+    if (list->type != YAML_SEQUENCE_NODE) {
+        fail(loader->err, REEL_BAD_INPUT, "stages is not a list");
+        return advise(loader->err, "start each stage with `- ` in a file, or write [{data: a, steps: 100}, {...}]") ||
+               fail_at(loader, list);
+    }
+    for (const int *id = list->data.sequence.items.start; id < list->data.sequence.items.top; id++) {
+        Config *stage = stages_add(own, loader->err);
+        if (!stage) return false;
+        if (!load_stage(loader, node_at(loader, *id), stage))
+            return fail_within(loader->err, "stage %" PRId64, own->count);
+    }
+    return true;
+}
+
+static bool store_stages(Loader *loader, const yaml_node_t *list) {
+    Configs own = {0};
+    bool ok = load_stages(loader, list, &own) && stages_store(loader->config, &own, loader->err);
+    configs_free(&own);
+    return ok;
+}
+
 static bool load_pair(Loader *loader, const yaml_node_t *label, const yaml_node_t *value, Place place) {
     ShortText name = short_text("%s%s", place.prefix.s, yaml_text_of(label));
     bool is_null = yaml_text_is_null(value);
     if (value->type == YAML_MAPPING_NODE && (key_heads_map(name.s) || !key_find(name.s)))
         return load_map(loader, value, (Place){short_text("%s.", name.s), place.depth + 1, place.merged});
     if (is_null && key_heads_map(name.s)) return true;
-    const Key *key = key_require(name.s, loader->err);
+    const Key *key = loader->in_stage ? stage_key_require(name.s, loader->err) : key_require(name.s, loader->err);
     if (!key) return fail_at(loader, label);
     if (is_null) return true;
     if (is_maxdiffusion_key(key))
         return maxdiffusion_key_set(loader->config, key,
                                     value->type == YAML_SCALAR_NODE ? yaml_text_of(value) : "[...]", loader->err);
     if (!place.merged) note_repeat(loader, key, line_of(label));
+    if (key == key_find("stages") && value->type != YAML_SCALAR_NODE) return store_stages(loader, value);
     return load_value(loader, key, value) || fail_at(loader, label);
 }
 
@@ -129,6 +165,15 @@ static bool load_text(Loader *loader, const char *text) {
     const yaml_node_t *root = yaml_document_get_root_node(&loader->document);
     bool ok = !root || yaml_text_is_null(root) || load_map(loader, root, (Place){.depth = 1});
     yaml_document_delete(&loader->document);
+    return ok;
+}
+
+bool stages_parse(const char *text, Configs *own, Error *err) {
+    Loader loader = {.err = err};
+    if (!yaml_text_parse(text, &loader.document, err)) return fail_within(err, "stages");
+    const yaml_node_t *root = yaml_document_get_root_node(&loader.document);
+    bool ok = !root || yaml_text_is_null(root) || load_stages(&loader, root, own);
+    yaml_document_delete(&loader.document);
     return ok;
 }
 

@@ -29,6 +29,8 @@ typedef struct Data {
  * opened only if needed, one at a time, and are freed on return. Skipped files are told to the observer. The job must
  * outlive the data. Call data_free whatever it returns. */
 bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error *err);
+/* The quick part of data_prepare alone: checks the keys, and that there is data. It warns of nothing. */
+bool data_check(const Job *job, Error *err);
 void data_free(Data *data);
 /* Tells the observer, in a few lines of this kind, the samples, the buckets and what was encoded. */
 void data_describe(const Data *data, const Observer *observer, ReelMessageKind kind);

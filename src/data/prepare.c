@@ -165,7 +165,7 @@ static bool encode_captions(Data *data, const Job *job, const Strings *extra_tex
     return true;
 }
 
-bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error *err) {
+static bool prepare(Data *data, const Job *job, const Strings *extra_texts, bool only_lists, Error *err) {
     const Config *config = job->config;
     *data = (Data){0};
     Preparation work = {data, job, .part_count = text_is_empty(config->eval_data_dir) ? 1 : 2};
@@ -177,8 +177,10 @@ bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error 
     work.cache_root = text_is_empty(config->data_cache_dir) ? path_join(config->output_dir, "cache", err)
                                                             : text_copy(config->data_cache_dir, err);
     bool ok = work.cache_root && job_clip_size(job, &work.size, err) && check_keys(config, work.size, err) &&
-              list_parts(&work, err) && open_cache(&work, extra_texts, err) && encode_clips(&work, err) &&
-              arrange(data, job, err) && encode_captions(data, job, extra_texts, err);
+              list_parts(&work, err);
+    if (ok && !only_lists)
+        ok = open_cache(&work, extra_texts, err) && encode_clips(&work, err) && arrange(data, job, err) &&
+             encode_captions(data, job, extra_texts, err);
     for (int i = 0; i < work.part_count; i++) {
         listing_free(&work.parts[i].listing);
         strings_free(&work.parts[i].record_files);
@@ -187,6 +189,16 @@ bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error 
     if (data->cache) digest_memo_free(&data->cache->memo);
     if (job->device) device_trim(job->device);
     return ok;
+}
+
+bool data_prepare(Data *data, const Job *job, const Strings *extra_texts, Error *err) {
+    return prepare(data, job, extra_texts, false, err);
+}
+
+bool data_check(const Job *job, Error *err) {
+    Job quiet = *job;
+    quiet.observer = NULL;
+    return prepare(&(Data){0}, &quiet, NULL, true, err);
 }
 
 void data_free(Data *data) {

@@ -8,10 +8,10 @@
 /* Runs the step's passes again, each alone. If only their sum is at fault, it ends on the last. */
 static bool find_pass(Run *run, Pass *pass, int64_t *place, bool *loss_is_finite, Error *err) {
     Optimizer *optimizer = &run->learner.optimizer;
-    int64_t passes = run->batches.passes_per_step;
+    int64_t passes = run->stage->batches.passes_per_step, step = run->position.step - run->stage->first_step;
     for (*place = 0;; ++*place) {
         StepReport report = {0};
-        if (!batches_make(&run->batches, run->position.step * passes + *place, pass, err) ||
+        if (!batches_make(&run->stage->batches, step * passes + *place, pass, err) ||
             !learner_pass(&run->learner, &pass->feeds, &report, err) ||
             !optimizer_measure(optimizer, 1, &report.gradient, err) || !optimizer_discard(optimizer, err))
             return false;
@@ -57,9 +57,9 @@ bool run_explain_failure(Run *run, Error *err) {
     const char *path = folder ? pool_format(&run->paths, err, "%s/batch.safetensors", folder) : NULL;
     if (path && find_pass(run, &pass, &place, &loss_is_finite, err) &&
         safetensors_write(path, &pass.batch, NULL, err) && write_command(run, folder, &command, err)) {
-        for (int64_t i = 0, count = run->batches.batch_size; run->batches.dataset && i < count; i++)
+        for (int64_t i = 0, count = run->stage->batches.batch_size; run->stage->batches.dataset && i < count; i++)
             tell(run->job.observer, REEL_INFO, "the failing batch holds %s",
-                 dataset_sample_name(run->batches.dataset, pass.samples.items[place * count + i]));
+                 dataset_sample_name(run->stage->batches.dataset, pass.samples.items[place * count + i]));
         tell(run->job.observer, REEL_INFO, "to run it again by itself: %s", command.items);
         error_set(err, REEL_FAILED,
                   "the %s of step %" PRId64 " is not finite; it did not reach the weights, which are in %s/%" PRId64,

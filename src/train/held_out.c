@@ -32,7 +32,7 @@ static bool probe_own_timesteps(const Dataset *held_out, Probes *probes, Error *
 }
 
 bool run_held_out_loss(Run *run, double *loss, Error *err) {
-    const Dataset *held_out = run->data.held_out;
+    const Dataset *held_out = run->stage->data.held_out;
     Probes probes = {0};
     Pass pass = {0};
     Bundle *results = &run->learner.results;
@@ -42,7 +42,7 @@ bool run_held_out_loss(Run *run, double *loss, Error *err) {
     for (int64_t i = 0; ok && i < probes.count; i++) {
         Probe probe = probes.items[i];
         ok = may_go_on(run->job.observer, err) &&
-             batches_make_held_out(&run->batches, held_out, probe.sample, probe.timestep, &pass, err) &&
+             batches_make_held_out(&run->stage->batches, held_out, probe.sample, probe.timestep, &pass, err) &&
              network_run(run->learner.network, loss_recipe(run->job.model), &pass.feeds, results, err);
         if (ok) *loss += *(const float *)bundle_find(results, "loss")->data / (double)probe.share;
         if (ok) tell_progress(run->job.observer, "held-out loss", i + 1, probes.count, "");

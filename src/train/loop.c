@@ -14,6 +14,19 @@ typedef struct Loop {
 
 static bool is_due(int64_t steps_done, int64_t every) { return every > 0 && steps_done % every == 0; }
 
+/* Turns to the stage of the next step. */
+static bool enter_stage(Loop *loop, Error *err) {
+    Run *run = loop->run;
+    const Stage *stage = run->stage = stage_of_step(&run->stages, run->position.step);
+    int64_t passes = stage->batches.passes_per_step, done = run->position.step - stage->first_step;
+    run->rate.peak = stage->job.config->learning_rate;
+    if (*stage->name.s && done < stage->steps)
+        tell(run->job.observer, REEL_INFO, "%s of %" PRId64 ", until step %s", stage->name.s, run->stages.count,
+             count_text(stage->first_step + stage->steps).s);
+    feeder_free(loop->feeder);
+    return (loop->feeder = feeder_new(&stage->batches, done * passes, stage->steps * passes, err)) != NULL;
+}
+
 /* Held-out loss and samples see the moving average, if there is one. */
 static bool with_average(bool (*action)(Run *, Error *), Run *run, Error *err) {
     optimizer_swap_average(&run->learner.optimizer);
@@ -25,7 +38,7 @@ static bool with_average(bool (*action)(Run *, Error *), Run *run, Error *err) {
 static bool evaluate(Run *run, Error *err) {
     Position *now = &run->position;
     Scalar scalar = {now->step ? "learning/eval_loss" : "learning/initial_eval_loss"};
-    if (!run->data.held_out) return true;
+    if (!run->stage->data.held_out) return true;
     if (!run_held_out_loss(run, &scalar.value, err)) return false;
     tell(run->job.observer, REEL_INFO, "held-out loss after %s steps: %.5f", count_text(now->step).s, scalar.value);
     if (now->step && isfinite(scalar.value)) {
@@ -43,6 +56,7 @@ static bool review(Run *run, Error *err) {
     bool evaluates = done == 0 || is_due(done, config->eval_every);
     bool samples =
         done == 0 || is_due(done, config->sample_every) || (evaluates && config->enable_generate_video_for_eval);
+    evaluates |= run_ends_stage(run);
     return (!evaluates || with_average(evaluate, run, err)) && (!samples || with_average(samples_take, run, err));
 }
 
@@ -111,7 +125,7 @@ static bool accept_outcome(Run *run, const StepReport *report, Error *err) {
 
 static bool take_step(Loop *loop, Error *err) {
     Run *run = loop->run;
-    int64_t step = run->position.step, passes = run->batches.passes_per_step;
+    int64_t step = run->position.step, passes = run->stage->batches.passes_per_step;
     StepReport report = {.rate = rate_at(&run->rate, step)};
     bool ok = may_go_on(run->job.observer, err) && start_profile(loop, err) &&
               learner_begin_step(&run->learner, loop->feeder, passes, &report, err) && run_settle(run, err) &&
@@ -119,9 +133,13 @@ static bool take_step(Loop *loop, Error *err) {
     profile_detach(loop->profile);
     if (!ok || !accept_outcome(run, &report, err)) return false;
     run->position.step++;
+    run->position.data = run->stage->fingerprint;
     run->position.held_out_loss = 0;
-    return record(run, &report, err) && finish_profile(loop, &report, err) &&
-           (run->position.step == run->steps || (review(run, err) && run_save_if_due(run, err)));
+    /* Losses on another stage's data cannot be compared. */
+    if (step == run->stage->first_step) run->position.best_held_out_loss = 0;
+    if (!record(run, &report, err) || !finish_profile(loop, &report, err)) return false;
+    return run->position.step == run->steps ||
+           (review(run, err) && run_save_if_due(run, err) && (!run_ends_stage(run) || enter_stage(loop, err)));
 }
 
 static bool write_final(Run *run, Error *err) {
@@ -137,9 +155,8 @@ static bool finish(Run *run, Error *err) {
 }
 
 bool run_train(Run *run, Error *err) {
-    int64_t passes = run->batches.passes_per_step;
-    Loop loop = {run, feeder_new(&run->batches, run->position.step * passes, run->steps * passes, err)};
-    bool ok = loop.feeder && (run->position.step > 0 || review(run, err));
+    Loop loop = {run};
+    bool ok = enter_stage(&loop, err) && (run->position.step > 0 || review(run, err));
     run->saved_at = clock_seconds();
     while (ok && run->position.step < run->steps) ok = take_step(&loop, err);
     feeder_free(loop.feeder);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "storage/lock.h"
-#include "train/budget.h"
 #include "train/checkpoint.h"
 #include "train/metrics.h"
 #include "train/profile.h"
 #include "train/rate.h"
+#include "train/stages.h"
 
 typedef struct Run {
     Job job;
@@ -14,10 +14,10 @@ typedef struct Run {
     const char *folder, *checkpoint_folder, *tensorboard_folder, *final_folder;
     FolderLock lock;
 
-    Data data;
-    Batches batches;
+    Stages stages;
+    Stage *stage; /* the one that is taking steps; until then the last, whose data the samples use */
     Learner learner;
-    Budget budget;
+    Budget budget;           /* of the largest stage */
     struct Samples *samples; /* NULL when nothing is sampled */
     Metrics *metrics;
 
@@ -39,6 +39,10 @@ const char *run_folder_of(const Config *config, Pool *paths, Error *err);
  * Call run_close whatever it returns. */
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err);
 void run_close(Run *run);
+
+static inline bool run_ends_stage(const Run *run) {
+    return run->position.step == run->stage->first_step + run->stage->steps;
+}
 
 /* Takes the remaining steps and writes final/. A run that fails or is stopped leaves a checkpoint, if it can. */
 bool run_train(Run *run, Error *err);

@@ -73,7 +73,7 @@ static bool load_text(void *data, const char *key, const char *text, Bundle *out
 static bool load_condition(const Run *run, Sampler *sampler, Error *err) {
     Bundle *positive = &sampler->conditions.positive;
     if (!run->job.model->traits.condition_channels || bundle_find(positive, "condition_latents")) return true;
-    const Dataset *dataset = run->data.held_out ? run->data.held_out : run->data.training;
+    const Dataset *dataset = run->stage->data.held_out ? run->stage->data.held_out : run->stage->data.training;
     Bucket first = dataset_bucket(dataset, 0);
     sampler->sampling.options.size = first.size;
     return dataset_load(dataset, &first.first, &sampler->sampling.options.key, 1, positive, err);
@@ -83,7 +83,8 @@ bool samples_prepare(Run *run, Error *err) {
     Samples *s = run->samples;
     for (int64_t i = 0; s && i < s->list.count; i++) {
         Sampler *sampler = &s->samplers[i];
-        if (!conditions_make(&sampler->conditions, &run->job, &s->list.items[i].request, load_text, &run->data, err) ||
+        if (!conditions_make(&sampler->conditions, &run->job, &s->list.items[i].request, load_text, &run->stage->data,
+                             err) ||
             !load_condition(run, sampler, err))
             return false;
         conditions_lend(&sampler->conditions, &sampler->sampling);

@@ -27,7 +27,8 @@ bool run_save(Run *run, Error *err) {
 bool run_save_if_due(Run *run, Error *err) {
     const Config *config = run->job.config;
     const Position *now = &run->position;
-    bool is_regular = config->checkpoint_every > 0 && now->step % config->checkpoint_every == 0;
+    bool is_regular =
+        run_ends_stage(run) || (config->checkpoint_every > 0 && now->step % config->checkpoint_every == 0);
     bool is_best =
         config->keep_best_checkpoint && now->held_out_loss > 0 && now->held_out_loss == now->best_held_out_loss;
     bool is_overdue =

@@ -13,10 +13,6 @@ static bool refuse(const char *cause, const char *remedy, Error *err) {
     return advise(err, "%s", remedy);
 }
 
-static bool counts_epochs(const Config *config) {
-    return config->num_train_epochs > 0 && (config->max_train_steps <= 0 || !config_is_set(config, "max_train_steps"));
-}
-
 static bool check_names(const Config *config, Error *err) {
     if (text_is_empty(config->run_name)) return refuse("run_name is empty", "name the run, as in run_name=first", err);
     if (text_is_empty(config->output_dir))
@@ -33,18 +29,23 @@ const char *run_folder_of(const Config *config, Pool *paths, Error *err) {
 }
 
 static bool check_keys(const Config *config, Error *err) {
-    if (config->max_train_steps <= 0 && config->num_train_epochs <= 0)
-        return refuse("neither max_train_steps nor num_train_epochs is positive", "set one of them", err);
-    if (counts_epochs(config) && config->synthetic_data)
-        return refuse("synthetic data has no epochs", "set max_train_steps", err);
     if (config->train_text_encoder)
         return refuse("train_text_encoder=true, but captions are encoded once, before training", "set it to false",
                       err);
     if (config->timesteps_list.count == 0)
         return refuse("timesteps_list is empty", "give timesteps from 0 to 1000, as in timesteps_list=250,750", err);
-    if (config->eval_every > 0 && text_is_empty(config->eval_data_dir) && config->eval_fraction == 0)
-        return refuse("eval_every is set, but no data is held out", "set eval_data_dir or eval_fraction", err);
     return weights_check_metadata(config, err);
+}
+
+static bool open_stages(Run *run, Error *err) {
+    Stages *stages = &run->stages;
+    if (!stages_open(stages, &run->job, err) || !stages_open_batches(stages, err)) return false;
+    run->stage = stages_last(stages);
+    for (int64_t i = 0; i < stages->count; i++) {
+        const Config *config = stages->items[i].job.config;
+        if (config->eval_every <= 0 || !text_is_empty(config->eval_data_dir) || config->eval_fraction > 0) return true;
+    }
+    return refuse("eval_every is set, but no data is held out", "set eval_data_dir or eval_fraction", err);
 }
 
 static bool place(Run *run, const char **path, const char *given, const char *name, Error *err) {
@@ -74,17 +75,7 @@ static bool find_checkpoint(Run *run, Error *err) {
 /* With epochs, the count is known only once there is data. */
 static bool count_steps(Run *run, Error *err) {
     const Config *config = run->job.config;
-    const Batches *batches = &run->batches;
-    if (!counts_epochs(config))
-        run->steps = config->max_train_steps;
-    else if (batches->dataset)
-        run->steps = config->num_train_epochs *
-                     dataset_steps_per_epoch(batches->dataset, batches->batch_size * batches->passes_per_step);
-    else
-        run->steps = INT32_MAX;
-    if (config->max_data_samples)
-        run->steps =
-            MIN(run->steps, (config->max_data_samples - 1) / (batches->batch_size * batches->passes_per_step) + 1);
+    if (!stages_count_steps(&run->stages, &run->steps, err)) return false;
     if (run->saved_step > run->steps) {
         fail(err, REEL_BAD_INPUT, "%s has already taken %" PRId64 " steps, more than the %" PRId64 " asked for",
              run->folder, run->saved_step, run->steps);
@@ -99,29 +90,12 @@ static bool count_steps(Run *run, Error *err) {
 }
 
 static bool check_memory(Run *run, Error *err) {
-    return budget_of(&run->learner, &run->batches, &run->budget, err) &&
-           budget_check(&run->budget, run->job.config, err);
-}
-
-/* Encoding the data can take hours, so a run that cannot fit whatever the data is must be refused before that. */
-static bool check_least_memory(Run *run, Error *err) {
-    Batches least = run->batches;
-    least.size.frames =
-        MAX(model_valid_frames(run->job.model, 1), run->job.model->traits.patch.frames > 1 ? least.size.frames : 1);
-    least.caption_tokens = MIN(least.caption_tokens, 1);
-    bool ok = budget_of(&run->learner, &least, &run->budget, err) && budget_check(&run->budget, run->job.config, err);
-    budget_forget(&run->learner);
-    return ok;
+    return stages_check_memory(&run->stages, &run->learner, &run->budget, err);
 }
 
 static bool prepare_data(Run *run, Error *err) {
-    if (run->job.config->synthetic_data) return true;
-    if (!data_prepare(&run->data, &run->job, samples_texts(run->samples), err)) return false;
-    device_trim(run->job.device);
-    data_describe(&run->data, run->job.observer, REEL_INFO);
-    batches_use(&run->batches, run->data.training);
-    run->position.data = dataset_fingerprint(run->data.training);
-    return count_steps(run, err);
+    return run->job.config->synthetic_data ||
+           (stages_prepare_data(&run->stages, samples_texts(run->samples), REEL_INFO, err) && count_steps(run, err));
 }
 
 static bool announce_new_run(const Run *run) {
@@ -134,9 +108,9 @@ static bool announce_new_run(const Run *run) {
 }
 
 static bool resume(Run *run, Error *err) {
+    uint64_t data = run->position.data = stage_of_step(&run->stages, run->saved_step - 1)->fingerprint;
     if (run->taken_over) return takeover_restore(run, err);
     if (run->saved_step < 0) return announce_new_run(run);
-    uint64_t data = run->position.data;
     if (!checkpoint_restore(run->checkpoint_folder, run->saved_step, &run->learner, &run->position, err)) return false;
     if (run->position.data != data)
         tell(run->job.observer, REEL_WARNING, "the data has changed since the checkpoint, so its order starts anew");
@@ -174,13 +148,14 @@ static bool open_metrics(Run *run, Error *err) {
 
 static void announce(const Run *run) {
     const Observer *observer = run->job.observer;
-    const Batches *batches = &run->batches;
     tell(observer, REEL_INFO, "training %s of %s parameters on %s, in about %s",
          count_text(optimizer_parameter_count(&run->learner.optimizer)).s, count_text(run->learner.parameter_count).s,
          run->job.device->backend->description.s, bytes_text((double)run->budget.peak_bytes).s);
     if (*budget_choices(&run->budget).s) tell(observer, REEL_INFO, "to fit: %s", budget_choices(&run->budget).s);
-    tell(observer, REEL_INFO, "%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step",
-         count_text(run->steps).s, batches->batch_size, batches->batch_size * batches->passes_per_step);
+    for (const Stage *stage = run->stages.items; stage <= stages_last(&run->stages); stage++)
+        tell(observer, REEL_INFO, "%s%s%s steps; batch size %" PRId64 " in a pass, %" PRId64 " in a step",
+             stage->name.s, *stage->name.s ? ": " : "", count_text(stage->steps).s, stage->batches.batch_size,
+             stage->batches.batch_size * stage->batches.passes_per_step);
     if (run->job.config->write_metrics)
         tell(observer, REEL_INFO, "to watch it: tensorboard --logdir %s", shell_word(run->tensorboard_folder).s);
     if (run->job.config->write_metrics && text_equal(run->job.config->report_to, "wandb"))
@@ -198,11 +173,12 @@ static bool claim_folder(Run *run, bool create, Error *err) {
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
     *run = (Run){.saved_step = -1};
     bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) &&
-              foreign_keys_check(&run->job, err) && choose_folders(run, err) &&
-              batches_open(&run->batches, &run->job, err) && claim_folder(run, false, err) &&
-              learner_open(&run->learner, &run->batches, err) && check_least_memory(run, err) && samples_open(run, err);
+              foreign_keys_check(&run->job, err) && choose_folders(run, err) && open_stages(run, err) &&
+              claim_folder(run, false, err) && learner_open(&run->learner, &run->stages.items->batches, err) &&
+              check_memory(run, err) && samples_open(run, err);
+    /* Encoding can take hours, so memory is checked before it as well as after. */
     ok = ok && prepare_data(run, err) && check_memory(run, err) && claim_folder(run, true, err) &&
-         learner_prepare(&run->learner, &run->batches, err) && samples_prepare(run, err) && resume(run, err) &&
+         stages_prepare_learner(&run->stages, &run->learner, err) && samples_prepare(run, err) && resume(run, err) &&
          open_metrics(run, err);
     if (ok) announce(run);
     return ok;
@@ -212,7 +188,7 @@ void run_close(Run *run) {
     metrics_free(run->metrics);
     samples_free(run->samples);
     learner_close(&run->learner);
-    data_free(&run->data);
+    stages_close(&run->stages);
     folder_unlock(&run->lock);
     pool_free(&run->paths);
     job_close(&run->job);

@@ -1,0 +1,144 @@
+#include "train/stages.h"
+
+#include "data/record_files.h"
+
+bool stages_open(Stages *stages, const Job *job, Error *err) {
+    if (!config_stages(job->config, &stages->configs, job->observer, err)) return false;
+    int64_t listed = stages->configs.count;
+    if (!(stages->items = NEW(Stage, MAX(listed, 1), err))) return false;
+    stages->count = MAX(listed, 1);
+    for (int64_t i = 0; i < stages->count; i++) {
+        Stage *stage = &stages->items[i];
+        stage->job = *job;
+        if (!listed) continue;
+        stage->job.config = stages->configs.items[i];
+        stage->name = short_text("stage %" PRId64, i + 1);
+    }
+    return true;
+}
+
+void stages_close(Stages *stages) {
+    for (int64_t i = 0; i < stages->count; i++) data_free(&stages->items[i].data);
+    memory_free(stages->items);
+    configs_free(&stages->configs);
+    *stages = (Stages){0};
+}
+
+bool stage_failed(const Stage *stage, Error *err) {
+    return *stage->name.s && err->status != REEL_STOPPED && fail_within(err, "%s", stage->name.s);
+}
+
+bool stages_open_batches(Stages *stages, Error *err) {
+    for (int64_t i = 0; i < stages->count; i++) {
+        Stage *stage = &stages->items[i];
+        if (!batches_open(&stage->batches, &stage->job, err)) return stage_failed(stage, err);
+        /* Each stage numbers its passes from 0. The first draws what a run without stages does. */
+        if (i) stage->batches.key = random_at(random_named(stage->batches.key, "stage"), i);
+    }
+    return true;
+}
+
+static bool count_steps(Stage *stage, Error *err) {
+    const Config *config = stage->job.config;
+    const Batches *batches = &stage->batches;
+    bool has_steps = config->max_train_steps > 0, was_given = config_is_set(config, "max_train_steps");
+    if (config->num_train_epochs > 0 && !(has_steps && was_given)) {
+        if (config->synthetic_data)
+            return fail(err, REEL_BAD_INPUT, "synthetic data has no epochs") || advise(err, "set max_train_steps");
+        int64_t step_size = batches->batch_size * batches->passes_per_step;
+        stage->steps = batches->dataset
+                           ? config->num_train_epochs * dataset_steps_per_epoch(batches->dataset, step_size)
+                           : INT32_MAX;
+        return true;
+    }
+    stage->steps = config->max_train_steps;
+    if (has_steps && (was_given || !*stage->name.s)) return true;
+    fail(err, REEL_BAD_INPUT, "neither max_train_steps nor num_train_epochs is %s", has_steps ? "given" : "positive");
+    return advise(err, "set one of them");
+}
+
+bool stages_count_steps(Stages *stages, int64_t *total, Error *err) {
+    int64_t limit = stages->items->job.config->max_data_samples, shown = 0;
+    *total = 0;
+    for (Stage *stage = stages->items; stage <= stages_last(stages); stage++) {
+        if (!count_steps(stage, err)) return stage_failed(stage, err);
+        if (limit) {
+            int64_t step_size = stage->batches.batch_size * stage->batches.passes_per_step;
+            stage->steps = shown < limit ? MIN(stage->steps, (limit - shown - 1) / step_size + 1) : 0;
+            shown += MIN(stage->steps * step_size, limit - shown);
+        }
+        stage->first_step = *total;
+        *total += stage->steps;
+    }
+    return true;
+}
+
+bool stages_prepare_data(Stages *stages, const Strings *extra_texts, ReelMessageKind kind, Error *err) {
+    Stage *last = stages_last(stages);
+    for (Stage *stage = stages->items + 1; stage <= last; stage++)
+        if (!data_check(&stage->job, err)) return stage_failed(stage, err);
+    for (Stage *stage = stages->items; stage <= last; stage++) {
+        const Job *job = &stage->job;
+        if (*stage->name.s) tell(job->observer, kind, "The data of %s", stage->name.s);
+        if (!data_prepare(&stage->data, job, stage == last ? extra_texts : NULL, err)) return stage_failed(stage, err);
+        data_describe(&stage->data, job->observer, kind);
+        batches_use(&stage->batches, stage->data.training);
+        stage->fingerprint = dataset_fingerprint(stage->data.training);
+    }
+    return true;
+}
+
+Stage *stage_of_step(const Stages *stages, int64_t step) {
+    Stage *stage = stages_last(stages);
+    while (stage > stages->items && (stage->first_step > step || !stage->steps)) stage--;
+    return stage;
+}
+
+/* Clips may be shorter than num_frames, and TFRecords have a size of their own. */
+static bool shrink_to_least(Batches *batches, Error *err) {
+    const Job *job = batches->job;
+    const Traits *traits = &job->model->traits;
+    Strings records = {0};
+    bool ok = record_files_list(job->config->data, &records, NULL, err);
+    if (records.count)
+        batches->size =
+            model_clip_size(job->model, SHAPE(1, 1, traits->patch.frames, traits->patch.height, traits->patch.width));
+    if (traits->patch.frames == 1) batches->size.frames = 1;
+    batches->caption_tokens = MIN(batches->caption_tokens, 1);
+    strings_free(&records);
+    return ok;
+}
+
+/* A later stage may tighten the memory policy, which all share, so several are measured again once it has settled. */
+static bool find_largest(const Stages *stages, const Learner *learner, bool least, Budget *budget,
+                         const Stage **largest, Error *err) {
+    budget_forget(learner);
+    for (int64_t i = 0; i < (stages->count > 1 ? 2 * stages->count : 1); i++) {
+        const Stage *stage = &stages->items[i % stages->count];
+        Batches batches = stage->batches;
+        Budget own;
+        if ((least && !shrink_to_least(&batches, err)) || !budget_of(learner, &batches, &own, err))
+            return stage_failed(stage, err);
+        if (stage > stages->items && own.peak_bytes <= budget->peak_bytes) continue;
+        *budget = own;
+        *largest = stage;
+    }
+    return true;
+}
+
+bool stages_budget(const Stages *stages, const Learner *learner, Budget *budget, const Stage **largest, Error *err) {
+    return find_largest(stages, learner, false, budget, largest, err);
+}
+
+bool stages_check_memory(const Stages *stages, const Learner *learner, Budget *budget, Error *err) {
+    const Stage *largest = stages->items;
+    bool least = !largest->batches.dataset && !largest->job.config->synthetic_data;
+    return find_largest(stages, learner, least, budget, &largest, err) &&
+           (budget_check(budget, largest->job.config, err) || stage_failed(largest, err));
+}
+
+bool stages_prepare_learner(const Stages *stages, Learner *learner, Error *err) {
+    for (const Stage *stage = stages->items; stage <= stages_last(stages); stage++)
+        if (!learner_prepare(learner, &stage->batches, err)) return stage_failed(stage, err);
+    return true;
+}
