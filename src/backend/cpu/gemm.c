@@ -1,5 +1,6 @@
 /* Splits a product into blocks that threads take in turn. They share nothing, so none waits for another. */
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/strassen.h"
 
 #include <omp.h>
 
@@ -11,11 +12,15 @@ typedef struct Split {
     int64_t rows, columns; /* of a block */
 } Split;
 
+static int threads_worth(const Cpu *cpu, const Gemm *gemm, int threads) {
+    double work = (double)MAX(gemm->m, cpu->kernels->gemm_sizes().tile_rows) * (double)gemm->n * (double)gemm->k;
+    return (int)MAX(1, MIN(threads, work / (double)WORK_PER_THREAD));
+}
+
 /* Each block packs its own share of both factors, so the squarest blocks that keep all threads busy are best. */
 static Split split_of(const Cpu *cpu, const Gemm *gemm, int threads) {
     GemmSizes sizes = cpu->kernels->gemm_sizes();
-    double worth = (double)MAX(gemm->m, sizes.tile_rows) * (double)gemm->n * (double)gemm->k / (double)WORK_PER_THREAD;
-    Split best = {(int)MAX(1, MIN(threads, worth))};
+    Split best = {threads};
     int64_t fewest = ceil_div(gemm->n, sizes.block_columns);
     double lowest = 0;
     for (int64_t across = fewest; across < fewest + best.threads; across++)
@@ -32,27 +37,45 @@ static Split split_of(const Cpu *cpu, const Gemm *gemm, int threads) {
     return best;
 }
 
-int64_t gemm_scratch_bytes(const Cpu *cpu, const Gemm *gemm, int threads) {
-    return split_of(cpu, gemm, threads).threads * cpu->kernels->gemm_sizes().scratch_bytes;
+/* The products whose sum is the whole: itself, or Strassen's seven. They are of one size. */
+typedef struct Parts {
+    int count;
+    Gemm each[STRASSEN_PRODUCTS];
+} Parts;
+
+static void find_parts(const Cpu *cpu, const Gemm *gemm, Parts *parts) {
+    parts->count = cpu->kernels->gemm_sizes().gains_by_strassen && strassen_pays(gemm) ? STRASSEN_PRODUCTS : 1;
+    if (parts->count == 1)
+        parts->each[0] = *gemm;
+    else
+        strassen_products(gemm, parts->each);
 }
 
-static void run_block(const Cpu *cpu, const Gemm *gemm, Split split, int64_t index, void *scratch) {
+int64_t gemm_scratch_bytes(const Cpu *cpu, const Gemm *gemm, int threads) {
+    return threads_worth(cpu, gemm, threads) * cpu->kernels->gemm_sizes().scratch_bytes;
+}
+
+static void run_block(const Cpu *cpu, const Parts *parts, Split split, int64_t index, void *scratch) {
+    const Gemm *gemm = parts->each;
     int64_t across = ceil_div(gemm->n, split.columns);
     int64_t row = index / across * split.rows, column = index % across * split.columns;
     GemmBlock block = {row, MIN(split.rows, gemm->m - row), column, MIN(split.columns, gemm->n - column)};
-    cpu->kernels->gemm_block(gemm, block, scratch);
+    for (int i = 0; i < parts->count; i++) cpu->kernels->gemm_block(&parts->each[i], block, scratch);
 }
 
 void gemm_run(const Cpu *cpu, const Gemm *gemm, int threads, void *scratch) {
-    Split split = split_of(cpu, gemm, threads);
-    int64_t blocks = ceil_div(gemm->m, split.rows) * ceil_div(gemm->n, split.columns);
+    Parts parts;
+    find_parts(cpu, gemm, &parts);
+    Split split = split_of(cpu, parts.each, threads_worth(cpu, gemm, threads));
+    int64_t blocks = ceil_div(parts.each->m, split.rows) * ceil_div(parts.each->n, split.columns);
     if (split.threads == 1) {
-        for (int64_t i = 0; i < blocks; i++) run_block(cpu, gemm, split, i, scratch);
+        for (int64_t i = 0; i < blocks; i++) run_block(cpu, &parts, split, i, scratch);
         return;
     }
     int64_t share = cpu->kernels->gemm_sizes().scratch_bytes;
 #pragma omp parallel for schedule(dynamic) num_threads(split.threads)
-    for (int64_t i = 0; i < blocks; i++) run_block(cpu, gemm, split, i, (char *)scratch + omp_get_thread_num() * share);
+    for (int64_t i = 0; i < blocks; i++)
+        run_block(cpu, &parts, split, i, (char *)scratch + omp_get_thread_num() * share);
 }
 
 static Gemm gemm_of(const Node *node, const Operands *at) {

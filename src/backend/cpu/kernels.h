@@ -15,6 +15,7 @@ typedef struct GemmSizes {
     int64_t tile_rows, tile_columns; /* what the registers hold */
     int64_t block_columns;           /* the most in a GemmBlock */
     int64_t scratch_bytes;
+    bool gains_by_strassen; /* with the widest vectors, its extra packing costs all that it saves */
 } GemmSizes;
 
 /* One row of a norm. The last three pointers may be NULL. */

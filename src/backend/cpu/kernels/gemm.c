@@ -20,7 +20,8 @@ enum {
 };
 
 GemmSizes KERNEL(gemm_sizes)(void) {
-    return (GemmSizes){TILE_ROWS, TILE_COLUMNS, BLOCK_COLUMNS, (SLAB_FLOATS + STRIP_ROWS * PITCH) * sizeof(float)};
+    return (GemmSizes){TILE_ROWS, TILE_COLUMNS, BLOCK_COLUMNS, (SLAB_FLOATS + STRIP_ROWS * PITCH) * sizeof(float),
+                       LANES < 16};
 }
 
 typedef uint16_t Halves __attribute__((vector_size(LANES * 2)));
@@ -65,42 +66,73 @@ typedef struct Patch {
     const char *data;
     DType dtype;
     int64_t stride, lines, length;
+    float sign;
+    int64_t partner;
 } Patch;
 
 static Patch patch_of(Matrix m, int64_t row, int64_t rows, int64_t column, int64_t columns) {
     int64_t start = m.transposed ? column * m.stride + row : row * m.stride + column;
-    return (Patch){(const char *)m.data + start * (m.dtype == DTYPE_F32 ? 4 : 2), m.dtype, m.stride,
-                   m.transposed ? columns : rows, m.transposed ? rows : columns};
+    return (Patch){(const char *)m.data + start * (m.dtype == DTYPE_F32 ? 4 : 2),
+                   m.dtype,
+                   m.stride,
+                   m.transposed ? columns : rows,
+                   m.transposed ? rows : columns,
+                   m.sign,
+                   m.partner};
+}
+
+INLINE Vec fetch_from(const Patch *p, int64_t line, int64_t start) {
+    int64_t index = line * p->stride + start, count = line < p->lines ? p->length - start : 0;
+    Vec own = fetch(p->dtype, p->data, index, count);
+    return p->sign != 0 ? own + p->sign * fetch(p->dtype, p->data, index + p->partner, count) : own;
+}
+
+/* The same for a whole vector of float32. */
+INLINE Vec load_from(const Patch *p, int64_t line, int64_t start) {
+    const float *own = (const float *)p->data + line * p->stride + start;
+    return p->sign != 0 ? load(own) + p->sign * load(own + p->partner) : load(own);
 }
 
 /* Starts fetching lines first .. last - 1 into the L2 cache. */
 INLINE void prefetch_lines(const Patch *p, int64_t first, int64_t last) {
     int64_t size = p->dtype == DTYPE_F32 ? 4 : 2;
-    for (int64_t line = first; line < MIN(last, p->lines); line++)
-        for (int64_t i = 0; i < p->length * size; i += 64)
-            __builtin_prefetch(p->data + line * p->stride * size + i, 0, 2);
+    for (int64_t line = first; line < MIN(last, p->lines); line++) {
+        const char *start = p->data + line * p->stride * size;
+        for (int64_t i = 0; i < p->length * size; i += 64) {
+            __builtin_prefetch(start + i, 0, 2);
+            if (p->sign != 0) __builtin_prefetch(start + p->partner * size + i, 0, 2);
+        }
+    }
 }
 
 /* Reads the square of LANES lines from `line`, LANES long from `start`, transposed. */
 INLINE void fetch_square(const Patch *p, int64_t line, int64_t start, Vec square[LANES]) {
     if (p->dtype == DTYPE_F32 && line + LANES <= p->lines && start + LANES <= p->length) {
-        UNROLLED for (int i = 0; i < LANES; i++) square[i] =
-            load((const float *)p->data + (line + i) * p->stride + start);
+        UNROLLED for (int i = 0; i < LANES; i++) square[i] = load_from(p, line + i, start);
     } else {
-        UNROLLED for (int i = 0; i < LANES; i++) square[i] =
-            fetch(p->dtype, p->data, (line + i) * p->stride + start, line + i < p->lines ? p->length - start : 0);
+        UNROLLED for (int i = 0; i < LANES; i++) square[i] = fetch_from(p, line + i, start);
     }
     transpose(square);
 }
 
+/* Copies one line, a tile's width at a time, to places `step` apart. */
+INLINE void copy_line(const Patch *p, int64_t line, float *to, int64_t step) {
+    int64_t start = 0, whole = p->dtype == DTYPE_F32 && line < p->lines ? p->length - TILE_COLUMNS : -1;
+    for (; start <= whole; start += TILE_COLUMNS, to += step) {
+        store(to, load_from(p, line, start));
+        store(to + LANES, load_from(p, line, start + LANES));
+    }
+    for (; start < p->length; start += TILE_COLUMNS, to += step) {
+        store(to, fetch_from(p, line, start));
+        store(to + LANES, fetch_from(p, line, start + LANES));
+    }
+}
+
 /* The slab is a run of panels, each [depth][TILE_COLUMNS] and padded with zeros. */
 static void pack_b(Patch p, float *slab) {
-    int64_t columns = round_up(p.length, TILE_COLUMNS);
     for (int64_t k = 0; k < p.lines; k++) {
         prefetch_lines(&p, k + 4, k + 5);
-        for (int64_t j = 0; j < columns; j += LANES)
-            store(slab + j / TILE_COLUMNS * TILE_COLUMNS * p.lines + k * TILE_COLUMNS + j % TILE_COLUMNS,
-                  fetch(p.dtype, p.data, k * p.stride + j, p.length - j));
+        copy_line(&p, k, slab + k * TILE_COLUMNS, TILE_COLUMNS * p.lines);
     }
 }
 
@@ -109,6 +141,7 @@ static void pack_transposed_b(Patch p, float *slab) {
         float *half_panel = slab + j / TILE_COLUMNS * TILE_COLUMNS * p.length + j % TILE_COLUMNS;
         for (int64_t k = 0; k < p.length; k += LANES) {
             Vec square[LANES];
+            prefetch_lines(&p, j + LANES + k * LANES / p.length, j + LANES + (k + LANES) * LANES / p.length);
             fetch_square(&p, j, k, square);
             UNROLLED for (int i = 0; i < LANES; i++) if (k + i < p.length)
                 store(half_panel + (k + i) * TILE_COLUMNS, square[i]);
@@ -118,9 +151,7 @@ static void pack_transposed_b(Patch p, float *slab) {
 
 /* A is packed as rows PITCH apart, padded with zeros to whole tiles. */
 static void pack_a(Patch p, float *rows) {
-    for (int64_t i = 0; i < TILE_ROWS; i++)
-        for (int64_t k = 0; k < p.length; k += LANES)
-            store(rows + i * PITCH + k, fetch(p.dtype, p.data, i * p.stride + k, i < p.lines ? p.length - k : 0));
+    for (int64_t i = 0; i < TILE_ROWS; i++) copy_line(&p, i, rows + i * PITCH, TILE_COLUMNS);
 }
 
 static void pack_transposed_a(Patch p, float *rows) {
@@ -134,33 +165,33 @@ static void pack_transposed_a(Patch p, float *rows) {
 
 typedef struct Tile {
     int64_t depth, rows, columns, stride;
-    const float *a, *b, *bias, *addend;
-    float *c;
-    float scale;
+    int64_t column, place; /* in the targets' bias, and in their rows */
+    const float *a, *b;
+    int target_count;
+    GemmTarget targets[2];
 } Tile;
 
-INLINE void finish_tile(const Tile *t, Vec sums[TILE_ROWS][2], int64_t rows, int64_t columns) {
-    const float *addend = t->addend;
-    float *c = t->c, scale = t->scale;
-    int64_t stride = t->stride;
+INLINE void finish_tile(const Tile *t, GemmTarget target, Vec sums[TILE_ROWS][2], int64_t rows, int64_t columns) {
+    int64_t stride = t->stride, place = t->place;
     UNROLLED for (int half = 0; half < 2; half++) {
         int64_t start = half * LANES, count = columns - start;
         if (count <= 0) break;
-        Vec bias = t->bias ? load_some(t->bias + start, count) : (Vec){0};
+        Vec bias = target.bias ? load_some(target.bias + t->column + start, count) : (Vec){0};
         UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
             if (i >= rows) break;
-            Vec value = sums[i][half] * scale + bias;
-            if (addend) value += load_some(addend + i * stride + start, count);
-            store_some(c + i * stride + start, value, count);
+            Vec value = sums[i][half] * target.scale + bias;
+            if (target.addend) value += load_some(target.addend + place + i * stride + start, count);
+            store_some(target.c + place + i * stride + start, value, count);
         }
     }
 }
 
 static __attribute__((noinline)) void multiply_tile(const Tile *t) {
-    for (int64_t i = 0; i < t->rows; i++) {
-        __builtin_prefetch(t->c + i * t->stride, 1, 3);
-        __builtin_prefetch(t->c + i * t->stride + TILE_COLUMNS - 1, 1, 3);
-    }
+    for (int n = 0; n < t->target_count; n++)
+        for (int64_t i = 0; i < t->rows; i++) {
+            __builtin_prefetch(t->targets[n].c + t->place + i * t->stride, 1, 3);
+            __builtin_prefetch(t->targets[n].c + t->place + i * t->stride + TILE_COLUMNS - 1, 1, 3);
+        }
     Vec sums[TILE_ROWS][2];
     UNROLLED for (int i = 0; i < TILE_ROWS; i++) sums[i][0] = sums[i][1] = (Vec){0};
     const float *a = t->a, *b = t->b, *end = a + t->depth;
@@ -174,29 +205,27 @@ static __attribute__((noinline)) void multiply_tile(const Tile *t) {
             sums[i][1] += factor * right;
         }
     }
-    if (t->rows == TILE_ROWS && t->columns == TILE_COLUMNS)
-        finish_tile(t, sums, TILE_ROWS, TILE_COLUMNS);
-    else
-        finish_tile(t, sums, t->rows, t->columns);
+    for (int n = 0; n < t->target_count; n++)
+        if (t->rows == TILE_ROWS && t->columns == TILE_COLUMNS)
+            finish_tile(t, t->targets[n], sums, TILE_ROWS, TILE_COLUMNS);
+        else
+            finish_tile(t, t->targets[n], sums, t->rows, t->columns);
 }
 
 /* Multiplies the packed rows of A by the slab, while the rows that come `next` are fetched a few lines a tile. */
-static void multiply_strip(const Gemm *g, GemmBlock strip, bool is_first, Tile tile, const Patch *next) {
-    const float *rows = tile.a, *slab = tile.b, *addend = is_first ? g->addend : g->c;
+static void multiply_strip(Tile *tile, GemmBlock strip, const float *rows, const float *slab, const Patch *next) {
     int64_t tiles = ceil_div(strip.rows, TILE_ROWS) * ceil_div(strip.columns, TILE_COLUMNS);
     int64_t lines_per_tile = ceil_div(next->lines, tiles), fetched = 0;
     for (int64_t i = 0; i < strip.rows; i += TILE_ROWS)
         for (int64_t j = 0; j < strip.columns; j += TILE_COLUMNS, fetched += lines_per_tile) {
-            int64_t place = (strip.row + i) * g->c_stride + strip.column + j;
             prefetch_lines(next, fetched, fetched + lines_per_tile);
-            tile.rows = MIN(TILE_ROWS, strip.rows - i);
-            tile.columns = MIN(TILE_COLUMNS, strip.columns - j);
-            tile.a = rows + i * PITCH;
-            tile.b = slab + j * tile.depth;
-            tile.bias = is_first && g->bias ? g->bias + strip.column + j : NULL;
-            tile.addend = addend ? addend + place : NULL;
-            tile.c = g->c + place;
-            multiply_tile(&tile);
+            tile->rows = MIN(TILE_ROWS, strip.rows - i);
+            tile->columns = MIN(TILE_COLUMNS, strip.columns - j);
+            tile->column = strip.column + j;
+            tile->place = (strip.row + i) * tile->stride + tile->column;
+            tile->a = rows + i * PITCH;
+            tile->b = slab + j * tile->depth;
+            multiply_tile(tile);
         }
 }
 
@@ -204,17 +233,22 @@ void KERNEL(gemm_block)(const Gemm *gemm, GemmBlock block, float *scratch) {
     float *slab = scratch, *rows = scratch + SLAB_FLOATS;
     int64_t step = round_up(ceil_div(gemm->k, ceil_div(gemm->k, DEPTH)), LINE);
     int64_t height = gemm->a.transposed ? STRIP_ROWS : TILE_ROWS, end = block.row + block.rows;
+    Tile tile = {.stride = gemm->c_stride,
+                 .target_count = gemm->also.c ? 2 : 1,
+                 .targets = {{gemm->scale, gemm->bias, gemm->addend, gemm->c}, gemm->also}};
     for (int64_t k = 0; k < gemm->k; k += step) {
-        Tile tile = {MIN(step, gemm->k - k), .stride = gemm->c_stride, .a = rows, .b = slab, .scale = gemm->scale};
-        (gemm->b.transposed ? pack_transposed_b : pack_b)(patch_of(gemm->b, k, tile.depth, block.column, block.columns),
-                                                          slab);
+        tile.depth = MIN(step, gemm->k - k);
+        Patch b = patch_of(gemm->b, k, tile.depth, block.column, block.columns);
+        (gemm->b.transposed ? pack_transposed_b : pack_b)(b, slab);
         for (int64_t row = block.row; row < end; row += height) {
             GemmBlock strip = {row, MIN(height, end - row), block.column, block.columns};
             (gemm->a.transposed ? pack_transposed_a : pack_a)(patch_of(gemm->a, row, strip.rows, k, tile.depth), rows);
             Patch next = {0};
             if (row + height < end)
                 next = patch_of(gemm->a, row + height, MIN(height, end - row - height), k, tile.depth);
-            multiply_strip(gemm, strip, k == 0, tile, &next);
+            multiply_strip(&tile, strip, rows, slab, &next);
         }
+        for (int n = 0; n < 2; n++)
+            tile.targets[n] = (GemmTarget){tile.targets[n].scale, NULL, tile.targets[n].c, tile.targets[n].c};
     }
 }
