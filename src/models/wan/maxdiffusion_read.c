@@ -182,11 +182,11 @@ static bool add_array(Reader *reader, const char *kind, const char *name, const 
     return true;
 }
 
-static const char *first_starting_with(const Reader *reader, const char *prefix) {
+static bool has_name_starting(const Reader *reader, const char *prefix) {
     const KeyStore *store = &reader->item->store;
     for (int64_t i = 0; i < store->arrays.count; i++)
-        if (text_starts_with(store->arrays.items[i], prefix)) return store->arrays.items[i];
-    return NULL;
+        if (text_starts_with(store->arrays.items[i], prefix)) return true;
+    return false;
 }
 
 static bool add_tree(Reader *reader, const char *kind, const char *prefix, Error *err) {
@@ -214,12 +214,12 @@ static bool read_count(Reader *reader, const char *name, int64_t *count, Error *
 static bool read_weights(const char *folder, int64_t layers, Snapshot *snapshot, ShortText *adam, Error *err) {
     Reader *reader = reader_new(folder, layers, &snapshot->weights, err);
     if (!reader) return false;
-    bool is_train_state = first_starting_with(reader, "params.") != NULL;
+    bool is_train_state = has_name_starting(reader, "params.");
     int64_t number = orbax_step_named(path_name(folder));
     /* The loop never saves after its first step, so folder 0 is taken to lie before it. */
     snapshot->steps = number > 0 ? number + 1 : 0;
     if (!add_tree(reader, "", is_train_state ? "params." : "", err) ||
-        (is_train_state && first_starting_with(reader, "step") && !read_count(reader, "step", &snapshot->steps, err)))
+        (is_train_state && has_name_starting(reader, "step") && !read_count(reader, "step", &snapshot->steps, err)))
         return false;
     snapshot->stacked = reader->stacked;
     /* Each kind of gradient clipping puts Adam's state one level deeper. */
