@@ -12,6 +12,7 @@ typedef struct Target {
 static const Target targets[] = {
     {"diffusers", NULL, {write_diffusers_components, write_diffusers_lora, write_safetensors_unet}, "any weights"},
     {"comfyui", ".safetensors", {write_comfyui_components, write_comfyui_lora}, "Wan, LTX-Video and their LoRAs"},
+    {"orbax", NULL, {write_orbax_components}, "Wan's transformer"},
     {"torch", ".pt", {[SOURCE_UNET] = write_torch_unet}, "GD-VDM's networks"},
 };
 

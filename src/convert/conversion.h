@@ -31,6 +31,7 @@ typedef bool (*ConversionWriter)(Conversion *conversion, const char *path, Error
 
 bool write_diffusers_components(Conversion *conversion, const char *path, Error *err);
 bool write_comfyui_components(Conversion *conversion, const char *path, Error *err);
+bool write_orbax_components(Conversion *conversion, const char *path, Error *err);
 bool write_diffusers_lora(Conversion *conversion, const char *path, Error *err);
 bool write_comfyui_lora(Conversion *conversion, const char *path, Error *err);
 bool write_safetensors_unet(Conversion *conversion, const char *path, Error *err);

@@ -1,8 +1,10 @@
 #include "models/component.h"
 
 #include "formats/float8.h"
+#include "formats/orbax/orbax.h"
 #include "formats/torch_file.h"
 #include "models/settings.h"
+#include "models/wan/maxdiffusion.h"
 
 #define CONFIG_ENTRY "diffusers_config"
 
@@ -34,10 +36,16 @@ char *weights_locate(const char *path, ModelPart part, Error *err) {
         if (!inner || path_exists(inner)) return inner;
         memory_free(inner);
     }
-    return text_copy(path, err);
+    char *latest = part == PART_DENOISER ? orbax_latest_step(path, err) : text_copy(path, err);
+    if (!latest || text_equal(latest, path)) return latest;
+    char *found = weights_locate(latest, part, err);
+    memory_free(latest);
+    return found;
 }
 
-TensorFile *weights_open(const char *path, Error *err) { return tensor_file_open(path, err); }
+TensorFile *weights_open(const char *path, Error *err) {
+    return maxdiffusion_found_at(path) ? maxdiffusion_weights(path, err) : tensor_file_open(path, err);
+}
 
 typedef struct Sighting {
     const ComponentKind *kind;

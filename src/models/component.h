@@ -34,8 +34,8 @@ typedef struct Component {
     bool heads_unknown; /* why that failed */
 } Component;
 
-/* Looks inside a checkpoint, a run's final/ or a whole model for the part's weights. Returns a string for
- * memory_free. */
+/* Looks inside a checkpoint, a folder of them, a run's final/ or a whole model for the part's weights. Returns a string
+ * for memory_free. */
 char *weights_locate(const char *path, ModelPart part, Error *err);
 /* A file of any format, or a component's folder. */
 TensorFile *weights_open(const char *path, Error *err);

@@ -1,5 +1,6 @@
 /* Runs in a folder that holds maxdiffusion's checkpoints. */
 #include "formats/orbax_rig.h"
+#include "support/program.h"
 #include "train/training_rig.h"
 
 #define GO_ON(...)                                                                                                     \

@@ -22,7 +22,9 @@ bool maxdiffusion_found_at(const char *path);
 
 /* `path` is any of those three; weights->path is then the step's folder. Tensors are decoded when they are loaded. */
 bool maxdiffusion_open(const char *path, bool with_optimizer, Snapshot *snapshot, Error *err);
-/* The weights alone. It refuses those of a model with other layers or heads, which the tensors' shapes would not show.
+/* The weights alone, with the config in their metadata as component_metadata puts it. */
+TensorFile *maxdiffusion_weights(const char *path, Error *err);
+/* The same, but it refuses those of a model with other layers or heads, which the tensors' shapes would not show.
  */
 TensorFile *maxdiffusion_weights_for(const Model *model, const char *path, Error *err);
 

@@ -19,24 +19,13 @@ bool maxdiffusion_is_step(const char *folder) {
     return holds(folder, "wan_state") || holds(folder, "wan_config") || holds(folder, "_CHECKPOINT_METADATA");
 }
 
-static char *latest_in(const char *folder, Error *err) {
-    Strings names = {0};
-    const char *latest = "";
-    bool ok = !path_is_folder(folder) || folder_list(folder, &names, err);
-    for (int64_t i = 0; ok && i < names.count; i++)
-        if (orbax_step_named(names.items[i]) > orbax_step_named(latest)) latest = names.items[i];
-    char *path = ok ? path_join(folder, latest, err) : NULL;
-    strings_free(&names);
-    return path;
-}
-
 /* With no slash at its end. */
 static char *step_folder(const char *path, Error *err) {
     int length = (int)strlen(path);
     while (length > 1 && path[length - 1] == '/') length--;
     char *given = text_format(err, "%.*s", length, path);
     if (!given || maxdiffusion_is_step(given)) return given;
-    char *folder = text_equal(path_name(given), "wan_state") ? path_parent(given, err) : latest_in(given, err);
+    char *folder = text_equal(path_name(given), "wan_state") ? path_parent(given, err) : orbax_latest_step(given, err);
     memory_free(given);
     return folder;
 }
@@ -273,6 +262,26 @@ bool maxdiffusion_open(const char *path, bool with_optimizer, Snapshot *snapshot
     return ok;
 }
 
+/* Closes the snapshot. */
+static TensorFile *take_weights(bool ok, Snapshot *snapshot, Error *err) {
+    json_t *configs = ok ? json_pack("{sO}", part_name(PART_DENOISER), snapshot->config) : NULL;
+    json_t *metadata = ok ? component_metadata(configs, err) : NULL;
+    TensorFile *weights = metadata ? snapshot->weights : NULL;
+    if (weights) {
+        json_decref(weights->metadata);
+        weights->metadata = metadata;
+        snapshot->weights = NULL;
+    }
+    json_decref(configs);
+    snapshot_close(snapshot);
+    return weights;
+}
+
+TensorFile *maxdiffusion_weights(const char *path, Error *err) {
+    Snapshot snapshot = {0};
+    return take_weights(maxdiffusion_open(path, false, &snapshot, err), &snapshot, err);
+}
+
 static bool check_size(const Model *model, const Snapshot *snapshot, const char *key, int64_t size, Error *err) {
     const json_t *stored = json_object_get(snapshot->config, key);
     if (!stored || json_number_value(stored) == (double)size) return true;
@@ -289,15 +298,10 @@ TensorFile *maxdiffusion_weights_for(const Model *model, const char *path, Error
     }
     const WanConfig *cfg = model->config;
     Snapshot snapshot = {0};
-    TensorFile *weights = NULL;
-    if (maxdiffusion_open(path, false, &snapshot, err) &&
-        check_size(model, &snapshot, "num_layers", cfg->blocks, err) &&
-        check_size(model, &snapshot, "num_attention_heads", cfg->heads, err)) {
-        weights = snapshot.weights;
-        snapshot.weights = NULL;
-    }
-    snapshot_close(&snapshot);
-    return weights;
+    bool ok = maxdiffusion_open(path, false, &snapshot, err) &&
+              check_size(model, &snapshot, "num_layers", cfg->blocks, err) &&
+              check_size(model, &snapshot, "num_attention_heads", cfg->heads, err);
+    return take_weights(ok, &snapshot, err);
 }
 
 void snapshot_close(Snapshot *snapshot) {
