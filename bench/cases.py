@@ -17,6 +17,7 @@ SHARED_KEYS: Settings = {
     "adam_weight_decay": 0,
     "max_grad_norm": 0,
     "ema_decay": 0,
+    "first_frame_conditioning_p": 0,
 }
 
 

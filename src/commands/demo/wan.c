@@ -6,7 +6,7 @@
 #include "media/sheet.h"
 #include "storage/files.h"
 
-enum { LANES = 16, CLIP_COUNT = LANES * DISC_KINDS, SHEET_CELL = 4 * DISC_SIDE };
+enum { LANES = 16, CLIP_COUNT = LANES * DISC_KINDS };
 
 static const char TRANSFORMER[] = "{\n"
                                   "  \"_class_name\": \"WanTransformer3DModel\",\n"
@@ -88,7 +88,7 @@ static bool save_keys(Demo *demo, Error *err) {
     return ok;
 }
 
-/* Writes the kind's GIF, from noise of its own, and reads it back. */
+/* Writes the kind's GIF, from noise of its own, and reads it back at the size that it has on the sheet. */
 static bool sample(Demo *demo, int64_t kind, Bundle *clip, Error *err) {
     const char *weights = demo_path(demo, "final", err);
     const char *gif = weights ? demo_path(demo, short_text("gifs/%s.gif", disc_name(kind).s).s, err) : NULL;
@@ -96,7 +96,8 @@ static bool sample(Demo *demo, int64_t kind, Bundle *clip, Error *err) {
     if (!config) return false;
     config->seed ^= kind;
     Observer hushed = demo_hush(demo);
-    ClipRequest request = {INT32_MAX, SHEET_CELL, SHEET_CELL, 3};
+    int64_t side = DISC_SIDE * MAX(config->upscale / 2, 1);
+    ClipRequest request = {INT32_MAX, side, side, 3};
     bool ok = config_set(config, "weights", weights, err) && config_set(config, "prompt", disc_caption(kind).s, err) &&
               config_set(config, "out", gif, err) && command_generate(config, &hushed, err) &&
               clip_read(gif, &request, clip, NULL, &hushed, err);
