@@ -1,5 +1,6 @@
 /* Whole samples against diffusers' DDIM, and what `generate` refuses. */
 #include "commands/vdm_fixture.h"
+#include "support/program.h"
 
 #include "storage/files.h"
 

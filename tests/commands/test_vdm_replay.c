@@ -1,5 +1,6 @@
 /* The prediction, the loss and every gradient, against GD-VDM and video-diffusion-pytorch. */
 #include "commands/vdm_fixture.h"
+#include "support/program.h"
 
 #include <math.h>
 

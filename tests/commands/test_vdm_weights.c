@@ -1,5 +1,6 @@
 /* The forms that GD-VDM weights are read from, and the model.pt that training writes. */
 #include "commands/vdm_fixture.h"
+#include "support/program.h"
 
 #include "formats/torch_file.h"
 
