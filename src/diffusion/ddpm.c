@@ -100,7 +100,7 @@ void ddpm_reverse(const Schedule *schedule, const Move *move, const float *noise
     for (int64_t start = 0; start < count; start += size) clamp_clean(levels->clamp, clean + start, size);
 
     /* The next level's noise is partly what x holds beyond the estimate. DDPM's posterior draws the rest afresh. */
-    bool draws = schedule->solver == &solver_ddpm;
+    bool draws = noise != NULL;
     double ratio = (1 - next) / (1 - a), kept = draws ? ratio * sqrt(a / next) : sqrt(ratio);
     double fresh = sqrt((1 - a / next) * ratio), estimate = sqrt(next) - kept * clean_share;
     for (int64_t i = 0; i < count; i++)

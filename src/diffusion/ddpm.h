@@ -14,5 +14,5 @@ extern const Solver solver_ddpm, solver_ddim;
 /* Even steps down to timestep 0, out of `count`. The default solver is DDPM for every timestep, and DDIM for fewer. */
 bool ddpm_schedule(const ScheduleOptions *options, int64_t count, Schedule *schedule, Error *err);
 
-/* The move of the schedule's solver, with the given standard normal noise of x's size. DDIM reads none. */
+/* DDPM's move with the given standard normal noise of x's size, or DDIM's with NULL. */
 void ddpm_reverse(const Schedule *schedule, const Move *move, const float *noise);

@@ -57,7 +57,7 @@ TEST(moves_match_diffusers_under_each_clamp) {
         int sampler = i / 9, clamp = i / 3 % 3, index = indices[i % 3];
         Schedule schedule = schedule_of((ScheduleOptions){20, samplers[sampler], .clamp = (CleanClamp)clamp});
         Move move = move_of(index, bundle_find(&file, "x"), bundle_find(&file, "prediction")->data);
-        ddpm_reverse(&schedule, &move, bundle_find(&file, "noise")->data);
+        ddpm_reverse(&schedule, &move, schedule.solver == &solver_ddpm ? bundle_find(&file, "noise")->data : NULL);
         const char *name = test_format("%s/%s/%d", samplers[sampler], clamps[clamp], index);
         CLOSE((&(Array){DTYPE_F32, move.shape, move.x}), bundle_find(&file, name), 1e-5, name);
         schedule_free(&schedule);

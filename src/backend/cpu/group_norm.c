@@ -73,8 +73,8 @@ static GroupStatistics combine_moments(const Work *w, int64_t group) {
 static void group_norm_run(const Cpu *cpu, const Node *node, const Operands *at) {
     Work w = work_of(node, at);
     const GroupNormAttrs *a = w.a;
-    int64_t chunks = chunk_count(w.chunks), size = size_of(node->out[0]);
-    PARALLEL_FOR (cpu, chunk, chunks, size) {
+    int64_t chunks = chunk_count(w.chunks);
+    PARALLEL_FOR (cpu, chunk, chunks, size_of(node->out[0])) {
         GroupRows rows = rows_of_chunk(&w, chunk);
         cpu->kernels->column_moments(rows.x, rows.rows, a->channels, w.sums + chunk * 2 * a->channels);
     }
@@ -83,7 +83,7 @@ static void group_norm_run(const Cpu *cpu, const Node *node, const Operands *at)
         spread(a, group, found.mean, found.inverse, w.statistics);
     }
     const float *addend = at->in[GROUP_NORM_ADDEND];
-    PARALLEL_FOR (cpu, chunk, chunks, size) {
+    PARALLEL_FOR (cpu, chunk, chunks, size_of(node->out[0])) {
         GroupRows rows = rows_of_chunk(&w, chunk);
         int64_t start = chunk_start(&w, chunk);
         cpu->kernels->group_norm(&rows, addend ? addend + start : NULL, (float *)at->out[0] + start);
@@ -112,17 +112,17 @@ static void group_norm_gradient_run(const Cpu *cpu, const Node *node, const Oper
     const GroupStatistics *saved = at->in[GROUP_NORM_STATISTICS];
     const float *dy = at->in[GROUP_NORM_DY];
     float *dx = at->out[0];
-    int64_t chunks = chunk_count(w.chunks), size = size_of(node->out[0]), pair = 2 * a->channels;
+    int64_t chunks = chunk_count(w.chunks), pair = 2 * a->channels;
     for (int64_t group = 0; group < a->batch * a->groups; group++)
         spread(a, group, saved[group].mean, saved[group].inverse, w.statistics);
-    PARALLEL_FOR (cpu, chunk, chunks, size) {
+    PARALLEL_FOR (cpu, chunk, chunks, size_of(node->out[0])) {
         GroupRows rows = rows_of_chunk(&w, chunk);
         int64_t start = chunk_start(&w, chunk);
         cpu->kernels->group_norm_slopes(&rows, dy + start, dx + start, w.sums + chunk * pair);
     }
     add_up_chunks(cpu, w.chunks, pair, w.sums, NULL, w.totals);
     for (int64_t group = 0; group < a->batch * a->groups; group++) finish_group(&w, group);
-    PARALLEL_FOR (cpu, chunk, chunks, size) {
+    PARALLEL_FOR (cpu, chunk, chunks, size_of(node->out[0])) {
         GroupRows rows = rows_of_chunk(&w, chunk);
         cpu->kernels->group_norm_gradient(&rows, w.totals + chunk / w.chunks.per_group * pair,
                                           dx + chunk_start(&w, chunk));

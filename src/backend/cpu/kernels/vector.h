@@ -12,7 +12,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-#define KERNEL_PROTOTYPE(Result, kernel, parameters) Result KERNEL(kernel) parameters;
+#define KERNEL_PROTOTYPE(Result, kernel, parameters) Result KERNEL(kernel) parameters; // NOLINT(*-parentheses)
 KERNEL_LIST(KERNEL_PROTOTYPE)
 
 /* EACH_PAIR(f) lists f(0), f(1), ... for half as many pairs as there are lanes. */
