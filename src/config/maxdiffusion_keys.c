@@ -37,7 +37,7 @@ bool maxdiffusion_keys_copy(Config *to, const Config *from, Error *err) {
 
 /* As text, as a number or as a switch. */
 static bool same_value(const char *given, const char *wanted) {
-    static const ReelKey any = {"", .low = -1e18, .high = 1e18};
+    static const ReelKey any = {"", REEL_KEY_REAL, "", .choices = "", .low = -1e18, .high = 1e18};
     Error ignored;
     double numbers[2];
     bool switches[2];

@@ -15,7 +15,7 @@ static const char *usual_folder(Conversion *c, ModelPart part, Error *err) {
 
 static bool apply_keys(Conversion *c, Component *component, Error *err) {
     const Config *config = c->config;
-    WeightChanges changes = {.casts = config_is_set(config, "weights_dtype")};
+    WeightChanges changes = {.casts = config_is_set(config, "weights_dtype"), .threads = (int)config->threads};
     if (changes.casts && !dtype_from_name(config->weights_dtype, &changes.dtype)) {
         fail(err, REEL_BAD_INPUT, "convert cannot write weights_dtype=%s", config->weights_dtype);
         return advise(err, "use float32, bfloat16 or float16");

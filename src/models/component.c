@@ -136,14 +136,14 @@ static const char *class_in(const json_t *config) {
 }
 
 /* Wan's own release has a config.json too, with other keys. */
-bool component_lacks_config(const char *path) {
-    if (!path_is_folder(path)) return path_exists(path);
+bool component_lacks_config(const char *path, bool *lacks, Error *err) {
+    *lacks = !path_is_folder(path) && path_exists(path);
     json_t *config = NULL;
-    Error ignored;
-    bool lacks = settings_read_if_present(path, "config.json", settings_keep_root, &config, &ignored) &&
-                 text_equal(class_in(config), "WanModel") && safetensors_found_in(path);
+    if (*lacks) return true;
+    if (!settings_read_if_present(path, "config.json", settings_keep_root, &config, err)) return false;
+    *lacks = text_equal(class_in(config), "WanModel") && safetensors_found_in(path);
     json_decref(config);
-    return lacks;
+    return true;
 }
 
 json_t *component_metadata(const json_t *configs, Error *err) {
@@ -157,8 +157,9 @@ json_t *component_metadata(const json_t *configs, Error *err) {
 
 static bool read_own_config(Component *component, Error *err) {
     const TensorFile *file = component->file;
-    if (!component_lacks_config(file->path) &&
-        !settings_read_if_present(file->path, "config.json", settings_keep_root, &component->config, err))
+    bool lacks = false;
+    if (!component_lacks_config(file->path, &lacks, err) ||
+        (!lacks && !settings_read_if_present(file->path, "config.json", settings_keep_root, &component->config, err)))
         return false;
     const char *text = json_string_value(json_object_get(file->metadata, CONFIG_ENTRY));
     if (component->config || !text) return true;

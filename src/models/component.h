@@ -51,7 +51,7 @@ bool component_find_config(Component *component, const char *usual_folder, Error
 /* The metadata with which a file brings its configs along. `configs` is an object, by part_name. */
 json_t *component_metadata(const json_t *configs, Error *err);
 /* Whether `path` is weights that have no config.json of diffusers with them. */
-bool component_lacks_config(const char *path);
+bool component_lacks_config(const char *path, bool *lacks, Error *err);
 /* Between the component's names and the original ones. */
 bool component_renames(const Component *component, Renames *renames, Error *err);
 void component_close(Component *component);

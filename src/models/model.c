@@ -69,7 +69,9 @@ const char *model_part_path(const Model *model, ModelPart part) {
 /* The model's own config for that part tells what shapes cannot. */
 static bool measure_part(Model *model, ModelPart part, Error *err) {
     const char *path = model_part_path(model, part), *folder = model->options.folder;
-    if (!component_lacks_config(path)) return true;
+    bool lacks = false;
+    if (!component_lacks_config(path, &lacks, err)) return false;
+    if (!lacks) return true;
     Component component = {0};
     char *usual = text_is_empty(folder) ? text_copy("", err) : weights_locate(folder, part, err);
     bool ok = usual && component_open(&component, weights_open(path, err), part, err) &&
@@ -162,7 +164,8 @@ TensorFile *model_take_weights(const Model *model, TensorFile *file, ModelPart p
     Component component;
     bool ok = component_open(&component, file, part, err);
     const ComponentKind *kind = component.kind;
-    if (ok && kind && kind->class_name && !text_equal(kind->class_name, class_of(model->family, part))) {
+    if (ok && kind && kind->class_name && model->family &&
+        !text_equal(kind->class_name, class_of(model->family, part))) {
         fail(err, REEL_BAD_INPUT, "%s holds %s, but the model needs a %s", file->path, kind->title,
              class_of(model->family, part));
         ok = advise(err, "set model= to the model that it belongs to");

@@ -3,6 +3,8 @@
 #include "formats/json.h"
 #include "nn/lora_file.h"
 
+#include <omp.h>
+
 typedef struct Merger {
     TensorDecoder decoder;
     TensorFile *base;
@@ -40,7 +42,7 @@ static bool add_product(Merger *self, const Update *update, float *sum, Error *e
     const float *up = down ? as_floats(self, "up", update->up, err) : NULL;
     if (!up) return false;
     int64_t rows = update->up->shape.dim[0], rank = update->down->shape.dim[0], columns = update->down->shape.dim[1];
-#pragma omp parallel for
+#pragma omp parallel for num_threads(self->changes.threads ? self->changes.threads : omp_get_max_threads())
     for (int64_t row = 0; row < rows; row++)
         for (int64_t start = 0; start < columns; start += SPAN) {
             float product[SPAN] = {0};

@@ -8,6 +8,7 @@ typedef struct WeightChanges {
     bool differences_only; /* leaves the low-rank matrices to the graph, and gives float32 where it adds */
     bool casts;            /* the matrices, to `dtype` */
     DType dtype;
+    int threads; /* 0: every core */
 } WeightChanges;
 
 /* Takes over `base`, also on failure. Sums are float32, and rounded once. */

@@ -67,12 +67,8 @@ TEST(noise_for_two_clips_gives_two_clips) {
 TEST(bad_input_is_refused_before_sampling) {
     tensor_file_with("odd.safetensors", EXPECTED("noise"), "noise", test_zeros(SHAPE(1, 4, 1, 3, 2)));
     tensor_file_with("lacking.safetensors", WAN_WEIGHTS, "proj_out.bias", NULL);
-    const char *half = tensor_file_with("half.safetensors", WAN "/lora",
-                                        "transformer.blocks.7.attn1.to_q.lora_A.weight", test_zeros(SHAPE(3, 24)));
-    tensor_file_with("deeper.safetensors", half, "transformer.blocks.7.attn1.to_q.lora_B.weight",
-                     test_zeros(SHAPE(24, 3)));
     static const char *const cases[][2] = {
-        {"lora=deeper.safetensors", "blocks.7"},
+        {("lora=" FIXTURES "/ltx/lora"), "belong to no linear layer"},
         {"num_frames=6", "num_frames=5 or num_frames=9"},
         {"height=20", "height=16 or height=32"},
         {"out=", "no output file"},

@@ -65,7 +65,7 @@ TEST(finetrainers_flags_give_the_run_that_our_keys_do) {
     Outcome outcome = TRAIN_LTX(FINETRAINERS_FLAGS, "--train_steps", "99", "--max_data_samples", "7", "--batch_size",
                                 "2", "--rank", "2", "--optimizer", "adamw-bnb-8bit", "--lr", "0.01", "--weight_decay",
                                 "0.1", "--target_modules", "(transformer_blocks|single).*(to_q|to_k|to_v|to_out.0)");
-    EXITS(outcome, 0, "no effect in reel: gradient_checkpointing, enable_precomputation");
+    EXITS(outcome, 0, "no effect in reel: enable_precomputation");
     EXITS(outcome, 0, "wandb sync");
     EXITS(TRAIN_LTX("run_name=ours", "write_metrics=false", "max_train_steps=4", "batch_size=2", "lora_rank=2",
                     "optimizer=adamw", "learning_rate=0.01", "adam_weight_decay=0.1"),
