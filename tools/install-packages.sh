@@ -22,6 +22,8 @@ build  libavformat-dev optional pkg-config --exists libavformat
 build  libavcodec-dev  optional pkg-config --exists libavcodec
 build  libavfilter-dev optional pkg-config --exists libavfilter
 build  libswscale-dev  optional pkg-config --exists libswscale
+build  libssl-dev      optional pkg-config --exists libcrypto
+build  libcurl4-openssl-dev optional pkg-config --exists libcurl
 build  libdnnl-dev     optional has_header oneapi/dnnl/dnnl_version.h
 test   libcmocka-dev   needed   pkg-config --exists cmocka
 lint   clang-format    needed   command -v clang-format
@@ -66,4 +68,5 @@ if ((${#needed[@]})); then
     echo "Install them, then run this again." >&2
     exit 1
 fi
-echo "Going on without them: libav* and libswscale read and write videos, and libdnnl speeds up the CPU." >&2
+echo "Going on without them: libav* and libswscale read and write videos, libcurl and libssl reach the Hub and gs://," \
+    "and libdnnl speeds up the CPU." >&2

@@ -40,6 +40,12 @@ static void tell_table(const Learner *learner, const Stage *stage, const Budget 
         tell(observer, REEL_RESULT, "it does not fit in %s: %s", bytes_text((double)b->limit_bytes).s, why.remedy);
 }
 
+/* A remote model's weights are left alone, even if some are cached. */
+static bool heeds_weights(const Job *job) {
+    const char *folder = job->model->transformer_folder;
+    return model_has_weights(job->model) && !(folder && remotes_holds(job->remotes, folder));
+}
+
 bool command_plan(const Config *config, const Observer *observer, Error *err) {
     Job job;
     Stages stages = {0};
@@ -47,7 +53,7 @@ bool command_plan(const Config *config, const Observer *observer, Error *err) {
     Learner learner = {0};
     Budget budget;
     bool ok = job_open(&job, config, observer, err);
-    if (ok) job.model->options.from_scratch |= !model_has_weights(job.model);
+    if (ok) job.model->options.from_scratch |= !heeds_weights(&job);
     ok = ok && stages_open(&stages, &job, err) && stages_open_batches(&stages, err) &&
          learner_open(&learner, &stages.items->batches, err) &&
          stages_budget(&stages, &learner, &budget, &largest, err);

@@ -1,5 +1,6 @@
 /* include/reel/reel.h, on top of the inner functions. */
 #include "commands/table.h"
+#include "config/inputs.h"
 #include "config/stages.h"
 
 #include <locale.h>
@@ -10,6 +11,9 @@ const char *reel_features(void) {
     static const char features[] = ""
 #ifdef REEL_WITH_MEDIA
                                    " media"
+#endif
+#ifdef REEL_WITH_NETWORK
+                                   " network"
 #endif
 #ifdef REEL_WITH_ONEDNN
                                    " onednn"
@@ -70,7 +74,11 @@ ReelStatus reel_config_load(ReelConfig *config, const char *path, const ReelObse
 ReelStatus reel_run(const char *command, const ReelConfig *config, const ReelObserver *observer, ReelError *error) {
     Call call = call_begin();
     const Command *found = is_given(command, "command", &call) ? command_require(command, &call.error) : NULL;
-    bool ok = found && is_given(config, "config", &call) && found->run(config, observer, &call.error);
+    Config *local = NULL;
+    bool ok = found && is_given(config, "config", &call) &&
+              inputs_fetch(&local, config, found->flag, observer, &call.error) &&
+              found->run(local ? local : config, observer, &call.error);
+    config_free(local);
     return call_end(&call, ok, error);
 }
 

@@ -27,10 +27,21 @@ Config *config_new(Error *err) {
     return config;
 }
 
+static bool show_as(Config *config, int key, const char *text, Error *err) {
+    struct ConfigState *state = config->state;
+    if (!state->shown) state->shown = pool_new(&state->pool, config_key_count * (int64_t)sizeof *state->shown, err);
+    return state->shown && (state->shown[key] = pool_format(&state->pool, err, "%s", text));
+}
+
+static const char *shown_text(const Config *config, int key) {
+    return config->state->shown ? config->state->shown[key] : NULL;
+}
+
 Config *config_copy(const Config *config, Error *err) {
     Config *copy = config_from(config, err);
     for (int i = 0; copy && i < config_key_count; i++) {
-        if (!field_adopt(copy, &config_keys[i], err)) {
+        const char *shown = shown_text(config, i);
+        if (!field_adopt(copy, &config_keys[i], err) || (shown && !show_as(copy, i, shown, err))) {
             config_free(copy);
             return NULL;
         }
@@ -56,6 +67,16 @@ bool config_set(Config *config, const char *key, const char *value, Error *err) 
     return found && (is_maxdiffusion_key(found) ? maxdiffusion_key_set : field_set)(config, found, value, err);
 }
 
+bool config_redirect(Config *config, const char *key, const char *path, Error *err) {
+    const Key *found = key_find(key);
+    assert(found);
+    const char **field = (const char **)((char *)config + found->offset);
+    const char *copy = pool_format(&config->state->pool, err, "%s", path);
+    if (!copy || !show_as(config, (int)(found - config_keys), *field, err)) return false;
+    *field = copy;
+    return true;
+}
+
 bool config_is_set(const Config *config, const char *key) {
     const Key *found = key_find(key);
     assert(found && !is_maxdiffusion_key(found));
@@ -74,7 +95,8 @@ bool config_list(const Config *config, Strings *names, Strings *values, Error *e
     for (int i = 0; ok && i < config_key_count; i++) {
         value.count = 0;
         ok = field_append(config, &config_keys[i], false, &value, err) &&
-             strings_push(names, config_keys[i].about.name, err) && strings_push(values, value.items, err);
+             strings_push(names, config_keys[i].about.name, err) &&
+             strings_push(values, shown_text(config, i) ? shown_text(config, i) : value.items, err);
     }
     memory_free(value.items);
     return ok;

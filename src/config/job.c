@@ -1,8 +1,8 @@
 #include "config/job.h"
 
-#include "config/foreign.h"
-
 #include "base/machine.h"
+#include "config/foreign.h"
+#include "config/inputs.h"
 
 Device *config_open_device(const Config *config, Error *err) {
     if (text_equal(config->device, "cuda")) {
@@ -79,8 +79,10 @@ static bool open_job(Job *job, const Config *given, const Observer *observer, bo
                             .fps = config->fps,
                             .seed = (uint64_t)config->seed,
                             .observer = observer};
-    if (!(job->device = config_open_device(config, err)) || !(job->model = model_open(&options, job->device, err)))
-        return false;
+    bool located =
+        (job->device = config_open_device(config, err)) && inputs_locate_model(&options, config, observer, err);
+    job->remotes = options.remotes;
+    if (!located || !(job->model = model_open(&options, job->device, err))) return false;
     if (*job->model->warning.s) tell(observer, REEL_WARNING, "%s", job->model->warning.s);
     return apply_family_defaults(job, err);
 }
@@ -95,6 +97,7 @@ bool job_open_encoders(Job *job, const Config *config, const Observer *observer,
 
 void job_close(Job *job) {
     model_free(job->model);
+    remotes_free(job->remotes);
     device_free(job->device);
     config_free(job->own_config);
     *job = (Job){0};

@@ -11,6 +11,7 @@ typedef struct Job {
     Device *device;
     Model *model;
     Config *own_config;
+    Remotes *remotes;
 } Job;
 
 /* Reads the model's configs, and no weights. Call job_close whatever it returns. */

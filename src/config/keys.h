@@ -23,5 +23,6 @@ bool key_heads_map(const char *name);
 struct ConfigState {
     Pool pool;                 /* holds every text and list */
     const char **maxdiffusion; /* NULL until one of its own keys is given; then each one's text, or NULL */
+    const char **shown;        /* NULL, or for each key what config_list shows in its place, or NULL */
     bool given[];              /* in the order of config_keys */
 };

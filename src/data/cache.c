@@ -1,6 +1,7 @@
 #include "data/cache.h"
 
 #include "models/family.h"
+#include "models/fetch.h"
 
 #include <string.h>
 
@@ -80,10 +81,24 @@ static bool add_component(Cache *cache, const char *place, Digest *digest, const
     return ok;
 }
 
-static bool is_absent(const Maker *maker) {
-    const char *weights = maker->folders[0], *tokenizer = maker->folders[1];
-    if (weights && !(path_is_folder(weights) ? safetensors_found_in(weights) : path_exists(weights))) return true;
-    return tokenizer && !path_exists(tokenizer);
+/* The second of a maker's folders is a tokenizer. A remote one is known by its files' tags, without a download. */
+static bool add_folders(Cache *cache, const Maker *maker, const Model *model, Digest *digest, bool *is_absent,
+                        const Observer *observer, Error *err) {
+    Buffer identity = {0};
+    bool ok = true;
+    for (int i = 0; ok && !*is_absent && i < COUNT(maker->folders) && maker->folders[i]; i++) {
+        const char *place = maker->folders[i];
+        identity.count = 0;
+        ok = fetch_identity(model->options.remotes, place, i == 1, &identity, err);
+        if (identity.count)
+            *digest = digest_with(*digest, identity.items);
+        else if (i == 0 && path_is_folder(place) ? safetensors_found_in(place) : path_exists(place))
+            ok = ok && add_component(cache, place, digest, observer, err);
+        else
+            *is_absent = true;
+    }
+    memory_free(identity.items);
+    return ok;
 }
 
 /* Counts the shelves in `rack`, and gives the last. */
@@ -121,11 +136,9 @@ static bool find_shelf(Cache *cache, Maker maker, const Model *model, Shelf *she
         pool_format(&cache->pool, err, "%s/" CACHE_VERSION "/%s-%.8s", cache->root, maker.kind, shapes.hex);
     bool ok = rack != NULL;
     shelf->encoder = digest_with(shapes, short_text("%s%s", dtype_name(maker.dtype), maker.tiles.s).s);
-    if (is_absent(&maker))
-        ok = ok && recall_encoder(cache, &maker, rack, model, &shelf->encoder, observer, err);
-    else
-        for (int i = 0; ok && i < COUNT(maker.folders) && maker.folders[i]; i++)
-            ok = add_component(cache, maker.folders[i], &shelf->encoder, observer, err);
+    bool is_absent = false;
+    ok = ok && add_folders(cache, &maker, model, &shelf->encoder, &is_absent, observer, err) &&
+         (!is_absent || recall_encoder(cache, &maker, rack, model, &shelf->encoder, observer, err));
     shelf->folder = ok ? pool_format(&cache->pool, err, "%s/%s", rack, shelf->encoder.hex) : NULL;
     return shelf->folder != NULL;
 }

@@ -66,7 +66,7 @@ static bool refuse_folder(const char *folder, const Strings *names, Error *err) 
     return advise(err, "check the path, or download the weights");
 }
 
-static bool choose_in_folder(const char *folder, const Strings *names, const char **choice, Error *err) {
+bool safetensors_choose(const char *folder, const Strings *names, const char **choice, Error *err) {
     if (find_standard_name(names, choice)) return true;
     bool (*matches)(const char *) = nth_match(names, is_variant, 0) ? is_variant : is_whole;
     *choice = nth_match(names, matches, 0);
@@ -124,7 +124,7 @@ static bool add_file_or_index(TensorFile *file, const char *path, Error *err) {
 static bool add_folder(TensorFile *file, const char *folder, Error *err) {
     Strings names = {0};
     const char *choice = NULL;
-    bool ok = folder_list(folder, &names, err) && choose_in_folder(folder, &names, &choice, err);
+    bool ok = folder_list(folder, &names, err) && safetensors_choose(folder, &names, &choice, err);
     char *path = ok ? path_join(folder, choice, err) : NULL;
     ok = path && add_file_or_index(file, path, err);
     memory_free(path);
@@ -149,13 +149,16 @@ TensorFile *safetensors_open(const char *path, Error *err) {
     return NULL;
 }
 
+bool safetensors_found_among(const Strings *names) {
+    return nth_match(names, is_tensor_file, 0) || nth_match(names, is_index, 0) || nth_match(names, is_pickle_name, 0);
+}
+
 bool safetensors_found_in(const char *folder) {
     if (!path_is_folder(folder)) return false;
     Strings names = {0};
     Error ignored;
     /* Weights that cannot be listed or used still count, so that opening them says what is wrong. */
-    bool found = !folder_list(folder, &names, &ignored) || nth_match(&names, is_tensor_file, 0) ||
-                 nth_match(&names, is_index, 0) || nth_match(&names, is_pickle_name, 0);
+    bool found = !folder_list(folder, &names, &ignored) || safetensors_found_among(&names);
     strings_free(&names);
     return found;
 }

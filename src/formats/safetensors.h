@@ -29,6 +29,9 @@ TensorFile *safetensors_open(const char *path, Error *err);
 bool safetensors_found_in(const char *folder);
 /* Whether its extension is one that PyTorch's pickles have. */
 bool is_pickle_name(const char *name);
+/* For a folder that is known only by its files' names: the same, and the file or index that would be opened. */
+bool safetensors_found_among(const Strings *names);
+bool safetensors_choose(const char *folder, const Strings *names, const char **choice, Error *err);
 /* With no tensors yet, for the readers of other formats. */
 TensorFile *tensor_file_new(const char *path, Error *err);
 void tensor_file_free(TensorFile *file);

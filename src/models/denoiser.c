@@ -1,6 +1,7 @@
 /* Opening the denoiser: its own weights, those that `weights=` names, or fresh ones. */
 #include "models/adapters.h"
 #include "models/family.h"
+#include "models/fetch.h"
 #include "models/wan/maxdiffusion.h"
 #include "nn/lora_merge.h"
 
@@ -30,6 +31,7 @@ static bool open_weights(const Model *model, NetworkOptions *options, Error *err
     if (model->family->open_weights) return model->family->open_weights(model, options, err);
     if (!text_is_empty(model->options.weights) && !open_given_weights(model, options, err)) return false;
     if (options->weights || model->options.from_scratch) return true;
+    if (!fetch_weights(model->options.remotes, model->transformer_folder, err)) return false;
     if (model_has_weights(model)) return (options->weights = model_open_weights(model, PART_DENOISER, err)) != NULL;
     fail(err, REEL_BAD_INPUT, "%s holds no .safetensors weights", model->transformer_folder);
     return advise(err, "download them, name others with weights=, or train with from_scratch=true");

@@ -1,5 +1,6 @@
 /* Finding a model's components and its family. */
 #include "models/family.h"
+#include "models/fetch.h"
 #include "models/pixels.h"
 #include "models/settings.h"
 #include "models/word_vectors.h"
@@ -46,7 +47,7 @@ static bool locate_components(Model *model, Error *err) {
         fail(err, REEL_BAD_INPUT, "no model is given");
         return advise(
             err,
-            "set model= to vdm, vid2vid or a diffusers folder, such as a download of Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
+            "set model= to vdm, vid2vid or a diffusers folder or Hub id, such as Wan-AI/Wan2.1-T2V-1.3B-Diffusers");
     }
     bool is_lone_transformer = false;
     if (!check_given("model", options->folder, false, err) || !holds(folder, "config.json", &is_lone_transformer, err))
@@ -189,12 +190,17 @@ TextEncoder *model_open_text_encoder(const Model *model, Error *err) {
         error_set_remedy(err, "leave prompt= out");
         return NULL;
     }
-    return model->options.word_vectors ? word_vectors_open(model, err) : model->family->open_text_encoder(model, err);
+    if (model->options.word_vectors) return word_vectors_open(model, err);
+    Remotes *remotes = model->options.remotes;
+    if (!fetch_tokenizer(remotes, model->tokenizer_folder, err) ||
+        !fetch_weights(remotes, model->text_encoder_folder, err))
+        return NULL;
+    return model->family->open_text_encoder(model, err);
 }
 
 Codec *model_open_codec(const Model *model, Error *err) {
     if (model->options.pixels) return pixel_codec_new(model->traits.pixel_channels, err);
-    return model->family->open_codec(model, err);
+    return fetch_weights(model->options.remotes, model->vae_folder, err) ? model->family->open_codec(model, err) : NULL;
 }
 
 void text_encoder_free(TextEncoder *encoder) {

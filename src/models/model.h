@@ -5,6 +5,7 @@
 #include "base/observer.h"
 #include "models/component.h"
 #include "nn/network.h"
+#include "storage/remotes.h"
 
 typedef struct ClipSize {
     int64_t frames, height, width;
@@ -49,6 +50,7 @@ typedef struct ModelOptions {
     double fps;          /* of a batch that gives none; 0: the family's */
     uint64_t seed;
     const Observer *observer; /* optional */
+    Remotes *remotes;         /* optional: fetches the weights of folders that stand for remote ones */
 } ModelOptions;
 
 /* What the rest of reel needs to know of a model, from its configs alone. */

@@ -147,6 +147,30 @@ bool folder_list(const char *path, Strings *names, Error *err) {
     return ok;
 }
 
+static bool walk_below(const char *root, const char *inside, Strings *files, Error *err) {
+    Strings names = {0};
+    char *folder = path_join(root, inside, err);
+    bool ok = folder && folder_list(folder, &names, err);
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        char *name = path_join(inside, names.items[i], err), *path = name ? path_join(root, name, err) : NULL;
+        struct stat info;
+        ok = path != NULL;
+        if (ok && lstat(path, &info) == 0 && S_ISDIR(info.st_mode))
+            ok = names.items[i][0] == '.' || walk_below(root, name, files, err);
+        else if (ok && stat(path, &info) == 0 && S_ISREG(info.st_mode))
+            ok = strings_push(files, name, err);
+        memory_free(name);
+        memory_free(path);
+    }
+    strings_free(&names);
+    memory_free(folder);
+    return ok;
+}
+
+bool folder_walk(const char *path, Strings *names, Error *err) {
+    return !path_is_folder(path) || walk_below(path, "", names, err);
+}
+
 bool folder_create(const char *path, Error *err) {
     if (path_is_folder(path)) return true;
     char *parent = path_parent(path, err);

@@ -34,6 +34,9 @@ void file_release_pages(const void *bytes, int64_t size);
 
 /* Appends the names in a folder, sorted by bytes. */
 bool folder_list(const char *path, Strings *names, Error *err);
+/* Appends the files at any depth, relative to the folder, which need not exist. It follows links to files, and enters
+ * no hidden or linked folder. */
+bool folder_walk(const char *path, Strings *names, Error *err);
 /* Creates missing parents too. */
 bool folder_create(const char *path, Error *err);
 /* Removes a file or a whole tree, without following links. Absence is success. */

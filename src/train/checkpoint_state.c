@@ -91,7 +91,8 @@ static const char FREE_KEYS[] =
     " threads memory_limit output_dir run_name data_cache_dir checkpoint_dir checkpoint_every checkpoint_minutes "
     "checkpointing_limit resume_from_checkpoint write_metrics metrics_file tensorboard_dir log_period logging_steps "
     "enable_profiler skip_first_n_steps_for_profiler profiler_steps eval_every sample_every prompt negative_prompt "
-    "image validation_dataset_file keep_best_checkpoint save_optimizer recompute gradient_checkpointing "
+    "image validation_dataset_file keep_best_checkpoint save_optimizer cache_dir gcs_cache_dir gcs_metrics recompute "
+    "gradient_checkpointing "
     "offload_weights offload_optimizer offload_activations offload_dir ";
 
 static bool refuse_change(const char *checkpoint, const char *key, const char *then, const char *now, Error *err) {

@@ -163,5 +163,5 @@ bool run_train(Run *run, Error *err) {
     profile_free(loop.profile);
     ok = ok && finish(run, err);
     if (!ok) run_rescue(run);
-    return ok;
+    return ok && run_publish(run, err);
 }

@@ -4,6 +4,7 @@
 #include "storage/lock.h"
 #include "train/checkpoint.h"
 #include "train/metrics.h"
+#include "train/mirror.h"
 #include "train/profile.h"
 #include "train/rate.h"
 #include "train/stages.h"
@@ -13,6 +14,7 @@ typedef struct Run {
     Pool paths;
     const char *folder, *checkpoint_folder, *tensorboard_folder, *final_folder;
     FolderLock lock;
+    Mirror *mirror; /* NULL unless a folder lies in Cloud Storage */
 
     Stages stages;
     Stage *stage; /* the one that is taking steps; until then the last, whose data the samples use */
@@ -55,6 +57,8 @@ bool run_settle(Run *run, Error *err);
 bool run_save(Run *run, Error *err);
 /* The same for a run that has failed: it tells the observer how that went. */
 void run_rescue(Run *run);
+/* Uploads a finished run, if its folders lie in Cloud Storage. */
+bool run_publish(Run *run, Error *err);
 
 /* The mean loss of the held-out data over timesteps_list, with the present weights. */
 bool run_held_out_loss(Run *run, double *loss, Error *err);

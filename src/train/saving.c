@@ -8,10 +8,12 @@ bool run_settle(Run *run, Error *err) {
     if (!saving) return true;
     if (!checkpoint_finish(saving, err)) return false;
     if (run->saving_step >= 0) run->saved_step = run->saving_step;
+    mirror_start(run->mirror);
     return true;
 }
 
 static bool start(Run *run, bool rolling, Error *err) {
+    mirror_wait(run->mirror);
     run->saving = checkpoint_start(run->checkpoint_folder, &run->learner, run->position, rolling, err);
     run->saving_step = rolling ? -1 : run->position.step;
     run->saved_at = clock_seconds();
@@ -33,6 +35,7 @@ bool run_save_if_due(Run *run, Error *err) {
         config->keep_best_checkpoint && now->held_out_loss > 0 && now->held_out_loss == now->best_held_out_loss;
     bool is_overdue =
         config->checkpoint_minutes > 0 && clock_seconds() - run->saved_at > 60 * config->checkpoint_minutes;
+    if (!run->saving) mirror_tick(run->mirror);
     if (!is_regular && !is_best && !is_overdue) return true;
     return run_settle(run, err) && metrics_flush(run->metrics, err) && start(run, !is_regular, err);
 }
@@ -48,4 +51,12 @@ void run_rescue(Run *run) {
              run->checkpoint_folder, run->position.step);
     else
         tell(run->job.observer, REEL_WARNING, "no checkpoint could be saved: %s", err.cause);
+    if (!mirror_push(run->mirror, false, &err))
+        tell(run->job.observer, REEL_WARNING, "%s; the same command on this machine uploads it", err.cause);
+}
+
+bool run_publish(Run *run, Error *err) {
+    if (mirror_push(run->mirror, true, err)) return true;
+    err->status = REEL_FAILED;
+    return advise(err, "the result is safe in %s; the same command on this machine uploads it", run->folder);
 }

@@ -58,6 +58,8 @@ static bool choose_folders(Run *run, Error *err) {
     return (run->folder = run_folder_of(config, &run->paths, err)) &&
            place(run, &run->checkpoint_folder, config->checkpoint_dir, "checkpoints", err) &&
            place(run, &run->tensorboard_folder, config->tensorboard_dir, "tensorboard", err) &&
+           mirror_open(&run->mirror, config, &run->folder, &run->checkpoint_folder, &run->tensorboard_folder,
+                       run->job.observer, err) &&
            place(run, &run->final_folder, "", "final", err);
 }
 
@@ -139,7 +141,9 @@ static bool record_settings(Run *run, Error *err) {
 
 static bool open_metrics(Run *run, Error *err) {
     const Config *config = run->job.config;
-    MetricsOptions options = {config->write_metrics ? config->metrics_file : NULL,
+    const char *file = config->metrics_file;
+    if (config->gcs_metrics && !place(run, &file, file, GCS_METRICS_FILE, err)) return false;
+    MetricsOptions options = {config->write_metrics ? file : NULL,
                               config->write_metrics ? run->tensorboard_folder : NULL, config->run_name,
                               run->position.step, config->log_period};
     return (run->metrics = metrics_open(&options, err)) &&
@@ -166,8 +170,8 @@ static void announce(const Run *run) {
 /* A new run's folder is made only once its input has passed, so that a refusal leaves nothing behind. */
 static bool claim_folder(Run *run, bool create, Error *err) {
     if (run->lock.held) return true;
-    return ((!create && !path_exists(run->folder)) || folder_lock(&run->lock, run->folder, err)) &&
-           find_checkpoint(run, err) && count_steps(run, err);
+    return ((!create && !run->mirror && !path_exists(run->folder)) || folder_lock(&run->lock, run->folder, err)) &&
+           mirror_pull(run->mirror, err) && find_checkpoint(run, err) && count_steps(run, err);
 }
 
 bool run_open(Run *run, const Config *config, const Observer *observer, Error *err) {
@@ -180,11 +184,14 @@ bool run_open(Run *run, const Config *config, const Observer *observer, Error *e
     ok = ok && prepare_data(run, err) && check_memory(run, err) && claim_folder(run, true, err) &&
          stages_prepare_learner(&run->stages, &run->learner, err) && samples_prepare(run, err) && resume(run, err) &&
          open_metrics(run, err);
+    /* A bucket that cannot be written to is found out before the first step. */
+    ok = ok && (!run->mirror || (metrics_flush(run->metrics, err) && mirror_push(run->mirror, false, err)));
     if (ok) announce(run);
     return ok;
 }
 
 void run_close(Run *run) {
+    mirror_free(run->mirror);
     metrics_free(run->metrics);
     samples_free(run->samples);
     learner_close(&run->learner);

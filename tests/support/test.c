@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "storage/files.h"
 #include "storage/writer.h"
+#include "support/isolation.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,16 +15,29 @@ static struct CMUnitTest tests[256];
 static size_t test_count;
 static Pool pool;
 static char *folder;
+static struct Deferred {
+    void (*action)(void *context);
+    void *context;
+    struct Deferred *earlier;
+} * deferred;
+
+void test_defer(void (*action)(void *context), void *context) {
+    struct Deferred *latest = test_memory(sizeof *latest);
+    *latest = (struct Deferred){action, context, deferred};
+    deferred = latest;
+}
 
 static int set_up(void **state) {
     (void)state;
     test_error = (Error){0};
+    isolate_environment();
     return 0;
 }
 
 static int tear_down(void **state) {
     (void)state;
     for (FaultKind kind = 0; kind < FAULT_KINDS; kind++) fault_arm(kind, 0);
+    for (; deferred; deferred = deferred->earlier) deferred->action(deferred->context);
     bool removed = !folder || path_remove(folder, &test_error);
     folder = NULL;
     pool_free(&pool);

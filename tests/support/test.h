@@ -33,6 +33,9 @@ _Noreturn void test_fail(const char *file, int line, const char *format, ...) PR
 #define REFUSED(call, status, words) test_refused(__FILE__, __LINE__, !(call), status, words)
 void test_refused(const char *file, int line, bool failed, ReelStatus status, const char *words);
 
+/* Calls it when the test ends, however it does; the latest first. */
+void test_defer(void (*action)(void *context), void *context);
+
 /* These live until the test ends. */
 void *test_memory(int64_t bytes);
 const char *test_format(const char *format, ...) PRINTF_LIKE(1);

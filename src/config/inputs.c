@@ -1,0 +1,239 @@
+#include "config/inputs.h"
+
+#include "config/keys.h"
+#include "models/fetch.h"
+#include "storage/gcs.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LORA_FILE "pytorch_lora_weights.safetensors"
+
+static bool open_remotes(Remotes **remotes, const Config *config, const Observer *observer, Error *err) {
+    return *remotes ||
+           (*remotes = remotes_new((RemoteOptions){config->cache_dir, config->gcs_cache_dir, observer}, err));
+}
+
+/* `revision` is the model's, so it holds for other keys only where they name the same repository. */
+static RemoteInput input_of(const Config *config, const char *key, const char *value) {
+    return (RemoteInput){key, value, text_equal(value, config->model) ? config->revision : ""};
+}
+
+bool inputs_locate_model(ModelOptions *options, const Config *config, const Observer *observer, Error *err) {
+    const struct {
+        const char *key, **path;
+    } places[] = {{"model", &options->folder},
+                  {"transformer_id", &options->transformer},
+                  {"vae_id", &options->vae},
+                  {"text_encoder_id", &options->text_encoder},
+                  {"tokenizer_id", &options->tokenizer}};
+    for (int i = 0; i < COUNT(places); i++) {
+        const char **path = places[i].path;
+        if (!remote_is_address(*path)) continue;
+        if (!open_remotes(&options->remotes, config, observer, err) ||
+            !(*path = remotes_add(options->remotes, input_of(config, places[i].key, *path), err)))
+            return false;
+        /* A single file has its config inside. */
+        if (!(remotes_has_file(options->remotes, *path) ? remotes_fetch : fetch_configs)(options->remotes, *path, err))
+            return false;
+    }
+    return true;
+}
+
+/* The fetching of one key. */
+typedef struct Order {
+    Remotes *remotes;
+    RemoteInput input;
+    const char *path;
+    Strings names; /* under `path` */
+    Pool pool;
+} Order;
+
+static bool locate(Order *order, Error *err) {
+    return (order->path = remotes_add(order->remotes, order->input, err)) &&
+           remotes_list(order->remotes, order->path, true, &order->names, err);
+}
+
+static bool has_name(const Order *order, const char *prefix) {
+    for (int64_t i = 0; i < order->names.count; i++)
+        if (text_starts_with(order->names.items[i], prefix)) return true;
+    return false;
+}
+
+static bool descend(Order *order, const char *name, Error *err) {
+    order->path = pool_format(&order->pool, err, "%s/%s", order->path, name);
+    strings_free(&order->names);
+    return order->path && remotes_list(order->remotes, order->path, true, &order->names, err);
+}
+
+/* Keeps the names that match, hidden ones never, and fetches them. */
+static bool fetch_matches(Order *order, const char *pattern, Error *err) {
+    Strings *names = &order->names;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < names->count; i++) {
+        char *name = names->items[i];
+        if (name[0] != '.' && !strstr(name, "/.") && fnmatch(pattern, name, 0) == 0)
+            names->items[kept++] = name;
+        else
+            memory_free(name);
+    }
+    names->count = kept;
+    return remotes_fetch(order->remotes, order->path, err) &&
+           remotes_fetch_all(order->remotes, order->path, names, err);
+}
+
+static bool fetch_whole(Order *order, Error *err) { return locate(order, err) && fetch_matches(order, "*", err); }
+
+/* A listing names files beside it, and a pattern some of them, so both are fetched through their folder. */
+static bool fetch_data(Order *order, Error *err) {
+    const char *value = order->input.value, *name = path_name(value);
+    bool is_pattern = strpbrk(name, "*?[{") != NULL;
+    bool is_listing = path_has_extension(name, ".csv") || path_has_extension(name, ".jsonl") ||
+                      path_has_extension(name, ".json") || path_has_extension(name, ".txt");
+    order->input.is_data = true;
+    if (!is_pattern && !is_listing) return fetch_whole(order, err);
+    if (!is_pattern && !remotes_add(order->remotes, order->input, err)) return false;
+    /* fnmatch knows no braces, so all from the first one on is left open. */
+    int plain = (int)strcspn(name, "{");
+    const char *pattern =
+        is_pattern ? pool_format(&order->pool, err, "%.*s%s", plain, name, name[plain] ? "*" : "") : "*";
+    return pattern && (order->input.value = pool_format(&order->pool, err, "%.*s", (int)(name - 1 - value), value)) &&
+           locate(order, err) && fetch_matches(order, pattern, err) && descend(order, name, err);
+}
+
+static bool fetch_lora(Order *order, Error *err) {
+    if (!locate(order, err)) return false;
+    if (!order->names.count) return remotes_fetch(order->remotes, order->path, err);
+    const char *choice = NULL;
+    int64_t count = 0;
+    for (int64_t i = 0; i < order->names.count; i++)
+        if (path_has_extension(order->names.items[i], ".safetensors")) choice = order->names.items[i], count++;
+    if (has_name(order, LORA_FILE)) choice = LORA_FILE, count = 1;
+    if (count == 1) return descend(order, choice, err) && remotes_fetch(order->remotes, order->path, err);
+    const char *value = order->input.value;
+    fail(err, REEL_BAD_INPUT, "%s=%s holds %" PRId64 " .safetensors files, and no " LORA_FILE, order->input.key, value,
+         count);
+    return advise(err, "name one, as in %s=%s%s/%s", order->input.key, strstr(value, "://") ? "" : "hf://", value,
+                  choice ? choice : "FILE.safetensors");
+}
+
+/* In a folder of checkpoints, ours or Orbax's, goes into the latest that is committed. */
+static bool enter_latest_checkpoint(Order *order, Error *err) {
+    int64_t latest = -1;
+    for (int64_t i = 0; i < order->names.count; i++) {
+        const char *name = order->names.items[i], *rest = name + strspn(name, "0123456789");
+        if (rest > name && (text_equal(rest, "/state.json") || text_equal(rest, "/commit_success.txt")))
+            latest = MAX(latest, strtoll(name, NULL, 10));
+    }
+    return latest < 0 || descend(order, short_text("%" PRId64, latest).s, err);
+}
+
+static bool fetch_denoiser(Order *order, Error *err) {
+    static const char *const files[] = {"weights.safetensors", LORA_FILE, "model.pt"};
+    if (!locate(order, err) || !enter_latest_checkpoint(order, err)) return false;
+    if (has_name(order, "state.json")) return fetch_matches(order, "[!o]*", err); /* not optimizer.safetensors */
+    for (int i = 0; i < COUNT(files); i++)
+        if (has_name(order, files[i])) return fetch_matches(order, files[i], err);
+    if (has_name(order, "transformer/") && !descend(order, "transformer", err)) return false;
+    if (!has_name(order, "config.json")) return fetch_matches(order, "*", err);
+    return fetch_weights(order->remotes, order->path, err) && fetch_matches(order, "config.json", err);
+}
+
+/* convert opens no job, so it gets the model's transformer here. */
+static bool fetch_model(Order *order, Error *err) {
+    if (!locate(order, err) || !fetch_configs(order->remotes, order->path, err)) return false;
+    const char *folder =
+        pool_format(&order->pool, err, "%s%s", order->path, has_name(order, "transformer/") ? "/transformer" : "");
+    return folder && fetch_weights(order->remotes, folder, err);
+}
+
+static const struct {
+    const char *key;
+    bool (*fetch)(Order *order, Error *err);
+    bool takes_ids; /* ORG/NAME is a Hub id; without this, only hf:// is */
+} FETCHERS[] = {{"model", fetch_model, true},
+                {"in", fetch_denoiser, true},
+                {"lora", fetch_lora, true},
+                {"weights", fetch_denoiser, true},
+                {"condition_weights", fetch_denoiser},
+                {"image", fetch_whole},
+                {"video", fetch_whole},
+                {"condition", fetch_whole},
+                {"data", fetch_data, true},
+                {"eval_data_dir", fetch_data, true},
+                {"condition_data", fetch_data, true},
+                {"eval_condition_data", fetch_data, true}};
+
+static const char *text_of(const Config *config, const Key *key) {
+    return *(const char *const *)((const char *)config + key->offset);
+}
+
+static bool redirect(Config **local, const Config *config, const char *key, const char *path, Error *err) {
+    return (*local || (*local = config_copy(config, err))) && config_redirect(*local, key, path, err);
+}
+
+static bool is_unneeded(const Config *config, const char *key, unsigned command) {
+    if (strstr(key, "data")) return config->synthetic_data && command == FOR_TRAIN;
+    /* A GD-VDM network's sizes are read from its weights, since it has no config. */
+    bool has_config = !text_equal(config->model, "vdm") && !text_equal(config->model, "vid2vid");
+    return text_equal(key, "weights") && has_config && command & (FOR_PLAN | FOR_BENCH);
+}
+
+static bool fetch_key(Config **local, const Config *config, int row, unsigned command, const Observer *observer,
+                      Error *err) {
+    const char *name = FETCHERS[row].key;
+    const Key *key = key_find(name);
+    const char *value = text_of(config, key);
+    bool is_used = key->commands & command || (command == FOR_CONVERT && text_equal(name, "weights"));
+    if (!is_used || !remote_is_address(value) || (!FETCHERS[row].takes_ids && !strstr(value, "://"))) return true;
+    if (FETCHERS[row].fetch == fetch_model && command != FOR_CONVERT) return true;
+    if (is_unneeded(config, name, command)) return redirect(local, config, name, "", err);
+    Order order = {.input = input_of(config, name, value)};
+    bool ok = open_remotes(&order.remotes, config, observer, err) && FETCHERS[row].fetch(&order, err) &&
+              redirect(local, config, name, order.path, err);
+    remotes_free(order.remotes);
+    strings_free(&order.names);
+    pool_free(&order.pool);
+    return ok;
+}
+
+/* Written as a path, an address would only make a local folder called "gs:". */
+static bool check_outputs(const Config *config, unsigned command, Error *err) {
+    static const char *const plain[] = {"out",           "metrics_file", "data_cache_dir", "cache_dir",
+                                        "gcs_cache_dir", "offload_dir",  "tfrecords_dir",  "eval_tfrecords_dir"};
+    static const char *const mirrored[] = {"output_dir", "checkpoint_dir", "tensorboard_dir"};
+    for (int i = 0; i < COUNT(plain) + COUNT(mirrored); i++) {
+        const Key *key = key_find(i < COUNT(plain) ? plain[i] : mirrored[i - COUNT(plain)]);
+        const char *value = text_of(config, key);
+        bool takes_bucket = i >= COUNT(plain) && command & FOR_DATA;
+        if (!(key->commands & command) ||
+            !(text_starts_with(value, "hf://") || (gcs_is_address(value) && !takes_bucket)))
+            continue;
+        fail(err, REEL_BAD_INPUT, "%s=%s must be a local path%s", key->about.name, value,
+             takes_bucket ? " or gs://" : "");
+        return advise(err, text_equal(key->about.name, "metrics_file")
+                               ? "gcs_metrics=true puts the metrics in the run's folder"
+                               : "write it locally, and copy it afterwards");
+    }
+    return true;
+}
+
+/* Encoded data and offloaded tensors are read at every step, so they stay on this machine. */
+static bool place_scratch(Config **local, const Config *config, Error *err) {
+    if (!gcs_is_address(config->output_dir)) return true;
+    Pool pool = {0};
+    const char *mirror = gcs_mirror_path(&pool, config->gcs_cache_dir, config->output_dir, err);
+    const char *cache = mirror ? pool_format(&pool, err, "%s/cache", mirror) : NULL;
+    bool ok = cache && (*config->data_cache_dir || redirect(local, config, "data_cache_dir", cache, err)) &&
+              (*config->offload_dir || redirect(local, config, "offload_dir", mirror, err));
+    pool_free(&pool);
+    return ok;
+}
+
+bool inputs_fetch(Config **local, const Config *config, unsigned command, const Observer *observer, Error *err) {
+    bool ok = check_outputs(config, command, err) &&
+              (!(command & (FOR_DATA | FOR_BENCH)) || place_scratch(local, config, err));
+    for (int row = 0; ok && row < COUNT(FETCHERS); row++) ok = fetch_key(local, config, row, command, observer, err);
+    return ok;
+}

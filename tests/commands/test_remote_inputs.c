@@ -1,0 +1,146 @@
+/* Commands on a model, a LoRA and data that lie on the Hub or in Cloud Storage. */
+#include "support/fake_stores.h"
+#include "train/training_rig.h"
+
+#include <stdlib.h>
+
+#define SMALL "num_frames=5", "height=16", "width=32", "max_sequence_length=16"
+
+TEST(a_mistyped_path_does_not_exist) {
+    EXITS(RUN("plan", "model=modles/wan"), 2, "model=modles/wan does not exist");
+    EXITS(TRAIN("data=clpis/all"), 2, "data=clpis/all does not exist");
+}
+
+TEST(an_output_that_must_be_local_is_refused_as_an_address) {
+    EXITS(RUN_WAN("generate", PROMPT, "out=gs://b/x.mp4"), 2, "out=gs://b/x.mp4 must be a local path");
+    EXITS(TRAIN("metrics_file=gs://b/m"), 2, "gcs_metrics=true");
+    EXITS(TRAIN("output_dir=hf://org/name"), 2, "must be a local path or gs://");
+    assert_false(exists("gs:") || exists("hf:"));
+}
+
+#ifndef REEL_WITH_NETWORK
+
+TEST(a_build_without_the_libraries_names_them) {
+    EXITS(RUN("plan", "model=org/name"), 2, "install libcurl4-openssl-dev and libssl-dev");
+    EXITS(TRAIN("output_dir=gs://b/out"), 2, "install libcurl4-openssl-dev and libssl-dev");
+}
+
+#else
+
+#define HUB_MODEL "model=org/name"
+#define ENCODER "text_encoder/model.safetensors"
+
+static void put_model(Store *store, const char *prefix) {
+    for (const char *const *part = WORDS("transformer", "vae", "text_encoder", "tokenizer", "scheduler"); *part; part++)
+        store_put_folder(store, test_format("%s%s/", prefix, *part), test_format(WAN "/%s", *part));
+    store_put_text(store, test_format("%smodel_index.json", prefix), text_of(WAN "/model_index.json"));
+    for (const char *const *name = WORDS("assets/unused.mp4", "unused.safetensors", "vae/unused.bin",
+                                         "vae/diffusion_pytorch_model.unused.safetensors");
+         *name; name++)
+        store_put_text(store, test_format("%s%s", prefix, *name), "x");
+}
+
+static Store *start_hub(void) {
+    Store *hub = fake_hub_start();
+    put_model(hub, "");
+    return hub;
+}
+
+TEST(plan_and_bench_fetch_configs_alone) {
+    Store *hub = start_hub();
+    const char *local = RUN_OK("plan", ("model=" WAN), SMALL, "json=true").out;
+    const char *remote = RUN_OK("plan", HUB_MODEL, "weights=org/name", "data=org/name", SMALL, "json=true").out;
+    assert_memory_equal(local, remote, (size_t)(strstr(local, "peak_bytes") - local));
+    RUN_OK("bench", HUB_MODEL, SMALL, "max_train_steps=1");
+    assert_int_equal(server_count(hub->server, "GET /org/*.json *"), 5);
+    assert_int_equal(server_count(hub->server, "GET /org/*"), 5);
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    EXITS(RUN("encode", HUB_MODEL, PROMPT, "out=x.safetensors"), 2, "have not been downloaded, and offline mode is on");
+}
+
+TEST(a_command_fetches_only_its_components_and_the_shards_of_their_index) {
+    Store *hub = start_hub();
+    Mapping weights = contents_of(WAN "/" ENCODER);
+    TensorFile *file = safetensors_open(WAN "/" ENCODER, &test_error);
+    store_remove(hub, ENCODER);
+    store_put(hub, "text_encoder/model-00001-of-00001.safetensors", weights.bytes, weights.size);
+    store_put_text(hub, "text_encoder/unused-00001-of-00001.safetensors", "x");
+    store_put_text(hub, ENCODER ".index.json",
+                   test_format("{\"weight_map\": {\"%s\": \"model-00001-of-00001.safetensors\"}}",
+                               file->tensors.entries.items[0]->name));
+    tensor_file_free(file);
+    RUN_OK("encode", ("model=" WAN), PROMPT, "out=local.safetensors");
+    RUN_OK("encode", ("model=" WAN), "text_encoder_id=org/name", "tokenizer_id=hf://org/name/tokenizer", PROMPT,
+           "cache_dir=own", "out=remote.safetensors");
+    expect_same_file("local.safetensors", "remote.safetensors");
+    assert_int_equal(server_count(hub->server, "GET /org/*.safetensors *"), 1);
+    assert_true(exists("own/models--org--name/refs/main") && !exists("cache"));
+    RUN_OK("plan", HUB_MODEL, SMALL, "revision=refs/pr/1");
+    assert_true(exists("cache/huggingface/hub/models--org--name/refs/refs/pr/1"));
+}
+
+TEST(a_lora_comes_by_its_repository_or_its_file) {
+    Store *hub = start_hub();
+    Mapping lora = contents_of(WAN "/lora/" LORA_FILE);
+    store_put(hub, "style.safetensors", lora.bytes, lora.size);
+    const char *const *uses = WORDS(("lora=" WAN "/lora"), "lora=hf://org/name/style.safetensors", "lora=org/name");
+    EXITS(RUN("plan", ("model=" WAN), "lora=org/name"), 2, "name one, as in lora=hf://org/name/");
+    store_put(hub, LORA_FILE, lora.bytes, lora.size);
+    for (int i = 0; uses[i]; i++) {
+        RUN_OK("replay", i ? HUB_MODEL : "model=" WAN, uses[i], ("batch=" EXPECTED("batch")),
+               test_format("out=%d.safetensors", i));
+        expect_same_file("0.safetensors", test_format("%d.safetensors", i));
+    }
+    assert_int_equal(server_count(hub->server, "*unused*"), 0);
+    RUN_OK("convert", HUB_MODEL, "lora=org/name", "to=comfyui", "out=merged.safetensors");
+}
+
+TEST(encoded_data_needs_no_encoder_until_that_changes) {
+    Store *hub = start_hub();
+    make_clips();
+    RUN_OK("prepare", HUB_MODEL, "data=clips", SMALL);
+    assert_int_equal(server_count(hub->server, "*transformer/*.safetensors*"), 0);
+    OK(path_remove(test_path("cache"), &test_error));
+    hub->commit = "2222222222222222222222222222222222222222";
+    server_forget(hub->server);
+    EXITS(TRAIN(HUB_MODEL, "max_train_steps=1"), 0, "");
+    assert_int_equal(server_count(hub->server, "GET /org/*.safetensors *"), 1);
+    Stored *encoder = store_find(hub, ENCODER);
+    encoder->bytes[encoder->size - 4] ^= 1;
+    RUN_OK("prepare", HUB_MODEL, "data=clips", SMALL);
+    assert_int_equal(server_count(hub->server, "GET /org/*" ENCODER "*"), 1);
+    assert_int_equal(server_count(hub->server, "GET /org/*vae/*.safetensors*"), 0);
+}
+
+TEST(a_dataset_trains_as_its_local_copy_does_and_a_part_of_it_is_refused_offline) {
+    Store *hub = fake_hub_start();
+    make_clips();
+    store_put_folder(hub, "", test_path("clips"));
+    server_fail(hub->server, "HEAD *3.txt*", 404, 1, NULL);
+    EXITS(TRAIN("data=org/name"), 2, "cannot download org/name/3.txt");
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    EXITS(TRAIN("data=org/name"), 2, "is unfinished, and offline mode is on");
+    unsetenv("HF_HUB_OFFLINE");
+    RUN_OK("prepare", ("model=" WAN), "data=org/name", SMALL);
+    assert_int_equal(server_count(hub->server, "* /api/models/*") + server_count(hub->server, "* /org/*"), 0);
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    EXITS(TRAIN("data=org/name", "run_name=remote", "metrics_file="), 0, "");
+    EXITS(TRAIN("metrics_file="), 0, "");
+    expect_same_file("out/run/final/" LORA_FILE, "out/remote/final/" LORA_FILE);
+}
+
+TEST(a_model_and_a_pattern_of_records_come_from_a_bucket) {
+    Store *store = fake_gcs_start();
+    put_model(store, "wan/");
+    make_clips();
+    RUN_OK("prepare", ("model=" WAN), "data=clips", SMALL, "min_frames=5", "tfrecords_dir=records");
+    store_put_folder(store, "records/", test_path("records"));
+    store_put_text(store, "records/unused.txt", "x");
+    EXITS(TRAIN("model=gs://b/wan", "data=gs://b/records/*.tfrec", "run_name=remote", "metrics_file="), 0, "");
+    EXITS(TRAIN("data=records", "metrics_file="), 0, "");
+    expect_same_file("out/run/final/" LORA_FILE, "out/remote/final/" LORA_FILE);
+    assert_int_equal(server_count(store->server, "*unused*"), 0);
+    assert_int_equal(server_count(store->server, "GET /download/*.safetensors*"), 1);
+}
+
+#endif

@@ -1,0 +1,126 @@
+#include "support/fake_stores.h"
+
+#ifdef REEL_WITH_NETWORK
+
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { PAGE = 3 };
+
+/* Bit by bit, from the polynomial. */
+static ShortText sum_of(const Stored *file) {
+    uint32_t crc = UINT32_MAX;
+    for (int64_t i = 0; i < file->size; i++) {
+        crc ^= (uint8_t)file->bytes[i];
+        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78 : 0);
+    }
+    ShortText text;
+    EVP_EncodeBlock((uint8_t *)text.s, (uint8_t[]){~crc >> 24, ~crc >> 16, ~crc >> 8, ~crc}, 4);
+    return text;
+}
+
+static json_t *describe(const Stored *file) {
+    return json_pack("{ss ss ss ss}", "name", file->name, "size", short_text("%" PRId64, file->size).s, "generation",
+                     short_text("%" PRId64, file->generation).s, "crc32c", sum_of(file).s);
+}
+
+static void list(const Store *store, const Request *request, Reply *reply) {
+    Field prefix = form_field(request->query, "prefix"), token = form_field(request->query, "pageToken");
+    json_t *listing = json_object(), *items = json_array();
+    for (long i = *token.s ? strtol(token.s + strlen("a&b="), NULL, 10) : 0; i < STORED_LIMIT; i++) {
+        if (!store->files[i].bytes || !text_starts_with(store->files[i].name, prefix.s)) continue;
+        if (json_array_size(items) == PAGE) {
+            json_object_set_new(listing, "nextPageToken", json_string(short_text("a&b=%ld", i).s));
+            break;
+        }
+        json_array_append_new(items, describe(&store->files[i]));
+    }
+    if (json_array_size(items)) json_object_set(listing, "items", items);
+    json_decref(items);
+    reply_json(reply, 200, listing);
+}
+
+static void begin_upload(Store *store, const Request *request, Reply *reply) {
+    json_t *wishes = json_loads(request->body, 0, NULL);
+    snprintf(store->upload_sum, sizeof store->upload_sum, "%s", json_string_value(json_object_get(wishes, "crc32c")));
+    json_decref(wishes);
+    free(store->upload.bytes);
+    store->upload =
+        (Stored){"", calloc(strtoul(request_header(request, "X-Upload-Content-Length").s, NULL, 10) + 1, 1)};
+    snprintf(store->upload.name, sizeof store->upload.name, "%.255s", form_field(request->query, "name").s);
+    reply->status = 200;
+    /* The name in it only helps to read the log. */
+    reply_header(reply, "Location: http://%s/session/%.*s", server_host(store->server),
+                 (int)strcspn(store->upload.name, " "), store->upload.name);
+}
+
+static void take_chunk(Store *store, const Request *request, Reply *reply) {
+    Stored *upload = &store->upload;
+    Field range = request_header(request, "Content-Range");
+    int64_t total = strtoll(path_name(range.s), NULL, 10);
+    if (request->size && strtoll(range.s + strlen("bytes "), NULL, 10) != upload->size) {
+        reply_text(reply, 400, "{\"error\": {\"message\": \"the chunk starts at the wrong byte\"}}");
+        return;
+    }
+    int64_t kept = store->chunk_limit ? MIN(request->size, store->chunk_limit) : request->size;
+    memcpy(upload->bytes + upload->size, request->body, (size_t)kept);
+    upload->size += kept;
+    if (upload->size < total) {
+        reply->status = 308;
+        if (upload->size) reply_header(reply, "Range: bytes=0-%" PRId64, upload->size - 1);
+    } else if (!text_equal(sum_of(upload).s, store->upload_sum)) {
+        reply_text(reply, 400, "{\"error\": {\"message\": \"the CRC32C does not match\"}}");
+    } else {
+        store_put(store, upload->name, upload->bytes, upload->size);
+        reply_json(reply, 200, describe(upload));
+    }
+}
+
+static void use_object(Store *store, const char *name, const Request *request, Reply *reply) {
+    const Stored *file = store_find(store, name);
+    Field generation = form_field(request->query, "generation");
+    if (!file || (*generation.s && strtoll(generation.s, NULL, 10) != file->generation)) return;
+    if (text_equal(request->method, "DELETE")) {
+        store_remove(store, name);
+        reply->status = 204;
+    } else if (text_starts_with(request->path, "/download/")) {
+        reply_bytes(reply, request, file->bytes, file->size);
+    } else {
+        reply_json(reply, 200, describe(file));
+    }
+}
+
+static void give_token(Store *store, const Request *request, Reply *reply) {
+    bool is_metadata = text_equal(request->method, "GET");
+    snprintf(store->token_form.s, sizeof store->token_form.s, "%s", request->body);
+    if (is_metadata && !text_equal(request_header(request, "Metadata-Flavor").s, "Google"))
+        reply->status = 403;
+    else if (store->token)
+        reply_text(reply, 200, "{\"access_token\": \"%s\", \"expires_in\": %d}", store->token, store->token_seconds);
+}
+
+static void handle(void *user, const Request *request, Reply *reply) {
+    Store *store = user;
+    const char *path = request->path, *object = strstr(path, "/storage/v1/b/b/o/");
+    if (text_equal(path, "/token") || text_equal(path, "/computeMetadata/v1/instance/service-accounts/default/token"))
+        give_token(store, request, reply);
+    else if (!store_admits(store, request))
+        reply_text(reply, 401, "{\"error\": {\"message\": \"who are you\"}}");
+    else if (text_equal(path, "/storage/v1/b/b/o"))
+        list(store, request, reply);
+    else if (text_equal(path, "/upload/storage/v1/b/b/o"))
+        begin_upload(store, request, reply);
+    else if (text_starts_with(path, "/session/"))
+        take_chunk(store, request, reply);
+    else if (object)
+        use_object(store, object + strlen("/storage/v1/b/b/o/"), request, reply);
+}
+
+Store *fake_gcs_start(void) {
+    Store *store = store_start(handle);
+    store->token_seconds = 3600;
+    return store;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* A Hub and a Cloud Storage, each with its files in memory. Starting one points every endpoint at it, turns offline
+ * mode off and puts the caches in the test's folder. Change their fields only while no request is under way. */
+#pragma once
+
+#include "support/contents.h"
+#include "support/server.h"
+
+enum { STORED_LIMIT = 256 };
+
+typedef struct Stored {
+    char name[256];
+    char *bytes; /* NULL for a free place */
+    int64_t size, generation;
+} Stored;
+
+typedef struct Store {
+    Server *server;
+    Stored files[STORED_LIMIT];
+    int64_t generation;
+    const char *token; /* if set, files need it */
+
+    /* The Hub holds one repository, org/name, as a model and as a dataset. Names that end with .safetensors are LFS. */
+    const char *commit;
+    const char *lfs_host; /* if set, LFS files are redirected there */
+    const char *tag;      /* if set, it stands for every file's own */
+
+    /* Cloud Storage holds the bucket "b", and lists three objects a page. It serves tokens too. */
+    int64_t chunk_limit; /* if set, the most bytes that it keeps of one PUT */
+    int token_seconds;
+    Field token_form; /* of the last request for one */
+    Stored upload;
+    char upload_sum[16];
+} Store;
+
+Store *fake_hub_start(void);
+/* A second host for its LFS files. */
+Server *fake_hub_add_lfs_host(Store *hub);
+Store *fake_gcs_start(void);
+
+void store_put(Store *store, const char *name, const void *bytes, int64_t size);
+void store_put_text(Store *store, const char *name, const char *text);
+/* Every file under a local folder, with `prefix` before its name. */
+void store_put_folder(Store *store, const char *prefix, const char *folder);
+Stored *store_find(Store *store, const char *name);
+/* Removes the files whose names match the shell pattern. */
+void store_remove(Store *store, const char *pattern);
+
+/* For the two stores' own files. */
+Store *store_start(Handler *handler);
+bool store_admits(const Store *store, const Request *request);
