@@ -113,6 +113,7 @@ TEST(a_header_that_cannot_be_followed_is_named) {
         {"plain_zarr2", "matrix/.zarray", "\"fill_value\":null", "\"fill_value\":1", "\"fill_value\" is 1"},
         {"plain_zarr2", "_METADATA", "\"use_ocdbt\": false", "\"use_ocdbt\": true", "manifest.ocdbt is missing"},
         {"plain_zarr3", "matrix/zarr.json", "float32", "complex64", "\"data_type\" is"},
+        {"plain_zarr3", "matrix/zarr.json", "float32", "float8_e4m3fn", "\"data_type\" is"},
         {"plain_zarr3", "matrix/zarr.json", "little", "big", "\"codecs\" is"},
         {"plain_zarr3", "matrix/zarr.json", "[3,5],\"codecs", "[1,5],\"codecs", "\"codecs\" is"},
     };

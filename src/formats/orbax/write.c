@@ -45,6 +45,8 @@ static bool add_leaf(OrbaxWriter *writer, const char *name, bool is_array, Error
 bool orbax_write_none(OrbaxWriter *writer, const char *name, Error *err) { return add_leaf(writer, name, false, err); }
 
 bool orbax_begin_array(OrbaxWriter *writer, const char *name, DType dtype, Shape shape, bool stacked, Error *err) {
+    if (!zarr_dtype_name(dtype))
+        return fail(err, REEL_BAD_INPUT, "%s cannot be written as %s", name, dtype_name(dtype));
     char *key = add_leaf(writer, name, true, err) ? text_format(err, "%s/.zarray", name) : NULL;
     Buffer header = {0};
     bool ok = key &&

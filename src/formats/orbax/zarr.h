@@ -18,7 +18,7 @@ typedef struct Zarr {
 
 /* Errors name the key, but not the folder. */
 bool zarr_read_header(const KeyStore *store, const char *name, Zarr *zarr, Error *err);
-/* "<f4", "bfloat16", ... */
+/* "<f4", "bfloat16", ...; NULL for a type that is neither read nor written. */
 const char *zarr_dtype_name(DType dtype);
 
 /* How many chunks lie along each axis. */

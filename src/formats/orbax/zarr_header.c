@@ -11,7 +11,7 @@ const char *zarr_dtype_name(DType dtype) { return VERSION_2_DTYPES[dtype]; }
 
 static bool holds_text(const json_t *object, const char *key, const char *wanted) {
     const char *text = json_string_value(json_object_get(object, key));
-    return text && text_equal(text, wanted);
+    return text && wanted && text_equal(text, wanted);
 }
 
 static json_t *setting(const json_t *part, const char *key) {
@@ -89,8 +89,8 @@ static void read_version_3(JsonFile *header, Zarr *zarr) {
     read_grid(header, "chunk_grid", setting(grid, "chunk_shape"), zarr);
     if (!holds_text(encoding, "name", "default")) json_file_refuse(header, "chunk_key_encoding", "default");
     read_separator(header, "chunk_key_encoding", setting(encoding, "separator"), zarr);
-    if (!dtype_from_name(json_file_text(header, "data_type", ""), &zarr->dtype))
-        json_file_refuse(header, "data_type", "a float or an integer");
+    if (!dtype_from_name(json_file_text(header, "data_type", ""), &zarr->dtype) || !zarr_dtype_name(zarr->dtype))
+        json_file_refuse(header, "data_type", "a float of 16 bits or more, or an integer");
     if (!read_codecs(json_object_get(header->root, "codecs"), zarr))
         json_file_refuse(header, "codecs", "bytes with or without zstd, in shards of one chunk or none");
 }
