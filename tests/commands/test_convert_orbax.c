@@ -1,6 +1,8 @@
 /* reel convert, to and from maxdiffusion's checkpoints. */
+#include "convert/describe.h"
 #include "formats/json.h"
 #include "formats/orbax_rig.h"
+#include "support/listener.h"
 #include "support/program.h"
 #include "train/training_rig.h"
 
@@ -44,4 +46,14 @@ TEST(what_cannot_be_converted_leaves_nothing_behind) {
     file_with("steps/1/wan_state/blocks.attn1.key.kernel.value/1.0.0", "cut");
     EXITS(RUN("convert", "in=steps", "out=result"), 2, "the chunk blocks.attn1.key.kernel.value/1.0.0 has 3 bytes");
     assert_false(exists("result"));
+}
+
+TEST(a_description_gives_each_steps_state_and_its_damage) {
+    copy_of(THEIR_STEP, "steps/10");
+    Listener *listener = listener_new();
+    assert_true(weights_found_at(test_path("steps")));
+    OK(weights_describe(test_path("steps"), &listener->observer, &test_error));
+    HEARD(listener, "after 11 steps, with optimizer state");
+    file_with("steps/10/wan_state/manifest.ocdbt", "");
+    REFUSED(weights_describe(test_path("steps"), &listener->observer, &test_error), REEL_BAD_INPUT, "is cut short");
 }
