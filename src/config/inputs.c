@@ -1,6 +1,6 @@
 #include "config/inputs.h"
 
-#include "config/keys.h"
+#include "config/stages.h"
 #include "models/fetch.h"
 #include "storage/gcs.h"
 
@@ -132,7 +132,8 @@ static bool enter_latest_checkpoint(Order *order, Error *err) {
 static bool fetch_denoiser(Order *order, Error *err) {
     static const char *const files[] = {"weights.safetensors", LORA_FILE, "model.pt"};
     if (!locate(order, err) || !enter_latest_checkpoint(order, err)) return false;
-    if (has_name(order, "state.json")) return fetch_matches(order, "[!o]*", err); /* not optimizer.safetensors */
+    /* Of our own checkpoint, all but optimizer.safetensors. */
+    if (has_name(order, "state.json")) return fetch_matches(order, "[!o]*", err);
     for (int i = 0; i < COUNT(files); i++)
         if (has_name(order, files[i])) return fetch_matches(order, files[i], err);
     if (has_name(order, "transformer/") && !descend(order, "transformer", err)) return false;
@@ -169,6 +170,7 @@ static const char *text_of(const Config *config, const Key *key) {
     return *(const char *const *)((const char *)config + key->offset);
 }
 
+/* `local` is made when a key first changes. */
 static bool redirect(Config **local, const Config *config, const char *key, const char *path, Error *err) {
     return (*local || (*local = config_copy(config, err))) && config_redirect(*local, key, path, err);
 }
@@ -180,21 +182,46 @@ static bool is_unneeded(const Config *config, const char *key, unsigned command)
     return text_equal(key, "weights") && has_config && command & (FOR_PLAN | FOR_BENCH);
 }
 
-static bool fetch_key(Config **local, const Config *config, int row, unsigned command, const Observer *observer,
-                      Error *err) {
+static bool is_remote(int row, const char *value, unsigned command) {
     const char *name = FETCHERS[row].key;
-    const Key *key = key_find(name);
-    const char *value = text_of(config, key);
-    bool is_used = key->commands & command || (command == FOR_CONVERT && text_equal(name, "weights"));
-    if (!is_used || !remote_is_address(value) || (!FETCHERS[row].takes_ids && !strstr(value, "://"))) return true;
-    if (FETCHERS[row].fetch == fetch_model && command != FOR_CONVERT) return true;
-    if (is_unneeded(config, name, command)) return redirect(local, config, name, "", err);
-    Order order = {.input = input_of(config, name, value)};
-    bool ok = open_remotes(&order.remotes, config, observer, err) && FETCHERS[row].fetch(&order, err) &&
-              redirect(local, config, name, order.path, err);
-    remotes_free(order.remotes);
-    strings_free(&order.names);
-    pool_free(&order.pool);
+    bool is_used = key_find(name)->commands & command;
+    if (text_equal(name, "model")) is_used = command == FOR_CONVERT;
+    if (text_equal(name, "weights")) is_used |= command == FOR_CONVERT;
+    return is_used && remote_is_address(value) && (FETCHERS[row].takes_ids || strstr(value, "://"));
+}
+
+/* Fetches the keys of `given`, which is the config itself or one of its stages. */
+static bool fetch_keys(Config **local, const Config *given, const Config *config, unsigned command,
+                       const Observer *observer, Error *err) {
+    bool ok = true;
+    for (int row = 0; ok && row < COUNT(FETCHERS); row++) {
+        const char *name = FETCHERS[row].key, *value = text_of(given, key_find(name));
+        if (!is_remote(row, value, command)) continue;
+        Order order = {.input = input_of(config, name, value), .path = ""};
+        ok = (is_unneeded(config, name, command) ||
+              (open_remotes(&order.remotes, config, observer, err) && FETCHERS[row].fetch(&order, err))) &&
+             redirect(local, given, name, order.path, err);
+        remotes_free(order.remotes);
+        strings_free(&order.names);
+        pool_free(&order.pool);
+    }
+    return ok;
+}
+
+static bool fetch_stages(Config **local, const Config *config, unsigned command, const Observer *observer, Error *err) {
+    if (!(command & FOR_DATA) || text_is_empty(config->stages)) return true;
+    Configs stages = {0};
+    bool ok = stages_parse(config->stages, &stages, err), has_changed = false;
+    for (int64_t i = 0; ok && i < stages.count; i++) {
+        Config *stage = NULL;
+        ok = fetch_keys(&stage, stages.items[i], config, command, observer, err);
+        if (!stage) continue;
+        config_free(stages.items[i]);
+        stages.items[i] = stage;
+        has_changed = true;
+    }
+    if (ok && has_changed) ok = redirect(local, config, "stages", "", err) && stages_store(*local, &stages, err);
+    configs_free(&stages);
     return ok;
 }
 
@@ -232,8 +259,8 @@ static bool place_scratch(Config **local, const Config *config, Error *err) {
 }
 
 bool inputs_fetch(Config **local, const Config *config, unsigned command, const Observer *observer, Error *err) {
-    bool ok = check_outputs(config, command, err) &&
-              (!(command & (FOR_DATA | FOR_BENCH)) || place_scratch(local, config, err));
-    for (int row = 0; ok && row < COUNT(FETCHERS); row++) ok = fetch_key(local, config, row, command, observer, err);
-    return ok;
+    return check_outputs(config, command, err) &&
+           (!(command & (FOR_DATA | FOR_BENCH)) || place_scratch(local, config, err)) &&
+           fetch_keys(local, config, config, command, observer, err) &&
+           fetch_stages(local, config, command, observer, err);
 }

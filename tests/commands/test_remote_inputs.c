@@ -129,6 +129,17 @@ TEST(a_dataset_trains_as_its_local_copy_does_and_a_part_of_it_is_refused_offline
     expect_same_file("out/run/final/" LORA_FILE, "out/remote/final/" LORA_FILE);
 }
 
+TEST(a_stage_has_its_own_remote_data_and_resumes_from_another_cache) {
+    Store *store = fake_gcs_start();
+    make_clips();
+    store_put_folder(store, "clips/", test_path("clips"));
+    EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]"), 0, "");
+    Outcome again =
+        EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]", "gcs_cache_dir=other"), 0, "resuming");
+    assert_null(strstr(again.err, "resuming with"));
+    assert_true(exists("other/inputs/b"));
+}
+
 TEST(a_model_and_a_pattern_of_records_come_from_a_bucket) {
     Store *store = fake_gcs_start();
     put_model(store, "wan/");
