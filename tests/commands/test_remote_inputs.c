@@ -136,7 +136,7 @@ TEST(a_stage_has_its_own_remote_data_and_resumes_from_another_cache) {
     EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]"), 0, "");
     Outcome again =
         EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]", "gcs_cache_dir=other"), 0, "resuming");
-    assert_null(strstr(again.err, "resuming with"));
+    if (strstr(again.err, "resuming with")) FAIL("%s", again.err);
     assert_true(exists("other/inputs/b"));
 }
 

@@ -120,6 +120,7 @@ static void handle(void *user, const Request *request, Reply *reply) {
 Store *fake_gcs_start(void) {
     Store *store = store_start(handle);
     store->token_seconds = 3600;
+    store->generation = INT64_C(1) << 62;
     return store;
 }
 

@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { REDIRECT_LIMIT = 10, ASKED_PAUSE_LIMIT = 600, NAP_MICROSECONDS = 20000, DIGIT_LIMIT = 18 };
+enum { REDIRECT_LIMIT = 10, ASKED_PAUSE_LIMIT = 600, NAP_MICROSECONDS = 20000 };
 
 const char *http_header(const Http *http, const char *name) {
     size_t length = strlen(name);
@@ -22,8 +22,8 @@ const char *http_header(const Http *http, const char *name) {
 int64_t http_number(const char *text, const char *prefix) {
     if (!text || !text_starts_with(text, prefix)) return -1;
     text += strlen(prefix);
-    size_t digits = strspn(text, "0123456789");
-    return digits > 0 && digits <= DIGIT_LIMIT ? strtoll(text, NULL, 10) : -1;
+    int64_t number = strspn(text, "0123456789") ? strtoll(text, NULL, 10) : -1;
+    return number < INT64_MAX ? number : -1;
 }
 
 static bool token_for(Http *http, const char *url, bool rejected, const char **token, Error *err) {

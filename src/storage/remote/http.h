@@ -80,5 +80,5 @@ bool http_fail(const Http *http, const char *verb, const char *subject, Error *e
 /* The handle starts as {0}, and connects when first used. The texts of its options are borrowed. */
 void http_close(Http *http);
 
-/* A count of bytes in plain digits, after `prefix`; -1 for anything else. */
+/* The number that plain digits give, after `prefix`; -1 for anything else. */
 int64_t http_number(const char *text, const char *prefix);
