@@ -110,15 +110,27 @@ static ReelStatus apply(ReelConfig *config, const Argument *argument, char *cons
                   "write key=value with no spaces around the sign, and quote a value that holds spaces", error);
 }
 
-ReelStatus arguments_apply(ReelConfig *config, char *const *words, const ReelObserver *observer, ReelError *error) {
+/* The first word that is neither a key nor a YAML file. */
+static char *const *find_bare_value(char *const *words) {
+    for (char *const *at = words; *at;) {
+        Argument argument = read_argument(at, false);
+        if (argument.kind == ARGUMENT_STRAY && **at != '-') return at;
+        at += argument.word_count;
+    }
+    return NULL;
+}
+
+ReelStatus arguments_apply(ReelConfig *config, const char *bare_key, char *const *words, const ReelObserver *observer,
+                           ReelError *error) {
     ReelStatus status = REEL_OK;
+    char *const *bare = bare_key ? find_bare_value(words) : NULL;
     for (ArgumentKind kind = ARGUMENT_STRAY; kind <= ARGUMENT_KEY; kind++)
         for (char *const *at = words; *at && status == REEL_OK;) {
             Argument argument = read_argument(at, at == words);
-            if (argument.kind == kind) status = apply(config, &argument, at, observer, error);
+            if (argument.kind == kind && at != bare) status = apply(config, &argument, at, observer, error);
             at += argument.word_count;
         }
-    return status;
+    return bare && status == REEL_OK ? reel_config_set(config, bare_key, *bare, error) : status;
 }
 
 bool arguments_ask_for_help(char *const *words) {

@@ -63,8 +63,8 @@ void help_overview(FILE *out) {
 }
 
 void help_command(FILE *out, const ReelCommand *command) {
-    fprintf(out, "Usage: reel %s [CONFIG.yaml] [key=value | --key value ...]\n\n%s.\n", command->name,
-            command->summary);
+    fprintf(out, "Usage: reel %s %s[CONFIG.yaml] [key=value | --key value ...]\n\n%s.\n", command->name,
+            command->bare_key ? "PATH " : "", command->summary);
     print_wrapped(out, 0, command->details);
     fprintf(out, "\nExample:\n  reel %s %s\n\nKeys, with their defaults:\n", command->name, command->example);
     for (int i = 0; reel_key_at(i); i++) {

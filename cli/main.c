@@ -32,11 +32,12 @@ static int show_help(const char *topic) {
 
 static int run_command(const char *name, char *const *words) {
     ReelError error;
-    ReelConfig *config = reel_command_find(name, &error) ? reel_config_new(&error) : NULL;
+    const ReelCommand *command = reel_command_find(name, &error);
+    ReelConfig *config = command ? reel_config_new(&error) : NULL;
     if (!config) return report(&error);
     Console console;
     ReelObserver observer = console_open(&console);
-    ReelStatus status = arguments_apply(config, words, &observer, &error);
+    ReelStatus status = arguments_apply(config, command->bare_key, words, &observer, &error);
     if (status == REEL_OK) {
         signals_watch();
         status = reel_run(name, config, &observer, &error);

@@ -39,7 +39,8 @@ typedef struct ReelCommand {
     const char *name;
     const char *summary; /* one line */
     const char *details;
-    const char *example; /* what follows the command's name */
+    const char *example;  /* what follows the command's name */
+    const char *bare_key; /* the key whose value may stand alone on a command line, or NULL */
 } ReelCommand;
 
 typedef enum ReelKeyType {

@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,4 +38,9 @@ int64_t machine_peak_resident_bytes(void) {
     int64_t kibibytes = read_number("/proc/self/status", "VmHWM:", 0);
     if (!kibibytes && getrusage(RUSAGE_SELF, &usage) == 0) kibibytes = usage.ru_maxrss;
     return kibibytes * 1024;
+}
+
+int64_t machine_usable_cores(void) {
+    int64_t visible = omp_get_max_threads(), granted = machine_granted_cores();
+    return granted ? MIN(visible, granted) : visible;
 }

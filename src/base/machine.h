@@ -5,6 +5,8 @@
 
 /* The cores' worth of time that it is granted; 0 without a limit. */
 int64_t machine_granted_cores(void);
+/* The cores that it sees, within that grant and OMP_NUM_THREADS. */
+int64_t machine_usable_cores(void);
 /* Memory that can be taken without swapping; vast if the system does not say. */
 int64_t machine_free_bytes(void);
 /* The most that the process has held. */

@@ -63,6 +63,10 @@ char *text_format(Error *err, const char *format, ...) {
     return buffer.items;
 }
 
+ShortText counted_text(int64_t count, const char *noun) {
+    return short_text("%s %s%s", count_text(count).s, noun, count == 1 ? "" : "s");
+}
+
 ShellWord shell_word(const char *text) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
     bool quotes = !*text || text[strspn(text, plain)];

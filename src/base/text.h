@@ -9,8 +9,9 @@ typedef struct ShortText {
 } ShortText;
 
 ShortText short_text(const char *format, ...) PRINTF_LIKE(1);
-ShortText bytes_text(double bytes);  /* 1.50 GiB */
-ShortText count_text(int64_t count); /* 1,418,996,800 */
+ShortText bytes_text(double bytes);                      /* 1.50 GiB */
+ShortText count_text(int64_t count);                     /* 1,418,996,800 */
+ShortText counted_text(int64_t count, const char *noun); /* 1 clip, 2 clips */
 
 /* A text as one word of a shell command, quoted if it has to be. */
 typedef struct ShellWord {

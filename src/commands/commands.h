@@ -14,3 +14,4 @@ bool command_bench(const Config *config, const Observer *observer, Error *err);
 bool command_convert(const Config *config, const Observer *observer, Error *err);
 bool command_selfcheck(const Config *config, const Observer *observer, Error *err);
 bool command_demo(const Config *config, const Observer *observer, Error *err);
+bool command_inspect(const Config *config, const Observer *observer, Error *err);

@@ -5,21 +5,14 @@
 #include "storage/writer.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 static bool is_tensor_file(const char *path) { return path_has_extension(path, ".safetensors"); }
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
 
 static bool check_not_an_input(const Config *config, Error *err) {
     const char *inputs[] = {config->video, config->latents, config->noise, config->weights,
                             config->lora,  config->batch,   config->image, config->condition};
     for (int64_t i = 0; i < COUNT(inputs); i++) {
-        if (!is_same_file(config->out, inputs[i])) continue;
+        if (!path_is_same(config->out, inputs[i])) continue;
         fail(err, REEL_BAD_INPUT, "out=%s would overwrite an input", config->out);
         return advise(err, "write to another file");
     }

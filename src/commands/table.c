@@ -35,6 +35,14 @@ static const Command commands[] = {
      FOR_PREPARE,
      command_prepare},
 #endif
+#ifdef HAS_inspect
+    {{"inspect", "Describe a dataset or TFRecords, and list what is wrong",
+      "Loads no weights. For a dataset it gives each file's fate, the buckets, missing and cut captions, and "
+      "duplicates. With out, it draws the crops that the model will see.",
+      "clips/ num_frames=33 height=480 width=832 out=sheet.png", .bare_key = "path"},
+     FOR_INSPECT,
+     command_inspect},
+#endif
 #ifdef HAS_plan
     {{"plan", "Print a run's parameters, FLOPs and peak memory",
       "Reads config files alone, so it answers before any weight is downloaded.",

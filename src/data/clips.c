@@ -5,100 +5,17 @@
 
 #include <math.h>
 
-/* One source on its way to being a sample. */
-typedef struct Clip {
-    Sample sample;
-    ClipRequest request;
-    ClipInfo info;
-    int64_t available; /* frames at the requested rate, before the cut to a valid length */
-    bool cached;
-    bool whole; /* its entry holds all the pixels that were read, for the loader to cut from */
-} Clip;
-
-static bool digest_source(ClipEncoder *encoder, const char *path, Digest *content, Error *err) {
-    DigestMemo *memo = &encoder->cache->memo;
-    const Observer *observer = encoder->job->observer;
-    if (!path_is_folder(path)) return digest_file(memo, path, content, observer, err);
-    Strings frames = {0};
-    bool ok = clip_list_frames(path, &frames, err);
-    *content = (Digest){0};
-    for (int64_t i = 0; ok && i < frames.count; i++) {
-        Digest frame;
-        ok = digest_file(memo, frames.items[i], &frame, observer, err);
-        if (ok) *content = digest_with(*content, frame.hex);
-    }
-    strings_free(&frames);
-    return ok;
-}
-
-static Digest key_of(Digest content, const ClipRequest *request) {
-    int64_t microhertz = llround(request->fps * 1e6);
-    return digest_with(content, short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, request->frames,
-                                           request->height, request->width, microhertz)
-                                    .s);
-}
-
-bool latents_fit(const Bundle *tensors, const Model *model, ClipSize size, Error *err) {
-    return posterior_check(tensors, model_latent_shape(model, 1, size), err);
-}
-
 /* An entry that does not fit is as good as absent, and will be replaced. */
-static bool look_up(const ClipEncoder *encoder, Clip *clip, Error *err) {
+static bool look_up(void *context, const Cut *cut, ClipInfo *info, bool *held, Error *err) {
+    const ClipEncoder *encoder = context;
     TensorFile *entry;
-    if (!shelf_find(&encoder->cache->clips, clip->sample.key, &entry, err)) return false;
-    double available = entry ? entry_fact(entry, "frames") : 0, kind = entry ? entry_fact(entry, "kind") : 0;
-    if (available >= 1 && available <= (double)clip->request.frames && kind > CLIP_NONE && kind <= CLIP_TENSOR) {
-        const Model *model = encoder->job->model;
-        clip->available = (int64_t)available;
-        clip->info = (ClipInfo){
-            (ClipKind)kind, entry_fact(entry, "fps"), .source_frames = llround(entry_fact(entry, "source_frames")),
-            .source_fps = entry_fact(entry, "source_fps"), .damaged = entry_fact(entry, "damaged") != 0};
-        ClipSize size = {model_valid_frames(model, clip->available), clip->request.height, clip->request.width};
-        Shape pixels = SHAPE(1, clip->request.channels, clip->available, size.height, size.width);
-        clip->cached = clip->whole ? bundle_require(&entry->tensors, "latents", DTYPE_F32, pixels, err) != NULL
-                                   : size.frames && latents_fit(&entry->tensors, model, size, err);
-    }
+    if (!shelf_find(&encoder->cache->clips, cut->key, &entry, err)) return false;
+    *held = entry && cut_check_entry(cut, encoder->job->model, &entry->tensors, err);
+    if (*held)
+        *info = (ClipInfo){.damaged = entry_fact(entry, "damaged") != 0,
+                           .out_of_range = entry_fact(entry, "out_of_range") != 0};
     tensor_file_free(entry);
     return true;
-}
-
-static ShortText length_text(const Clip *clip) {
-    if (clip->info.source_fps <= 0)
-        return short_text("%" PRId64 " frame%s", clip->available, clip->available == 1 ? "" : "s");
-    return short_text("%" PRId64 " frames at %.4g fps, which give %" PRId64 " at %.4g fps", clip->info.source_frames,
-                      clip->info.source_fps, clip->available, clip->info.fps);
-}
-
-static bool choose_length(const Job *job, Clip *clip, Error *err) {
-    int64_t frames = model_valid_frames(job->model, MIN(clip->available, clip->sample.size.frames));
-    int64_t least = job->config->min_frames ? job->config->min_frames : clip->sample.size.frames;
-    clip->sample.span = clip->whole ? clip->available : frames;
-    clip->sample.size.frames = frames;
-    if (frames >= (clip->info.kind == CLIP_IMAGE ? 1 : least)) return true;
-    while (model_valid_frames(job->model, least) < least) least++;
-    fail(err, REEL_BAD_INPUT, "%s is too short: it has %s, and %" PRId64 " are needed", clip->sample.path,
-         length_text(clip).s, least);
-    return advise(err, frames ? "lower min_frames, or raise fps" : "use a longer clip");
-}
-
-/* Bad input here is the file's fault, and costs only the file. */
-static bool find_or_read(ClipEncoder *encoder, Clip *clip, Error *err) {
-    const Observer *observer = encoder->job->observer;
-    Sample *sample = &clip->sample;
-    if (!digest_source(encoder, sample->path, &sample->content, err)) return false;
-    sample->key = key_of(sample->content, &clip->request);
-    if (clip->whole)
-        sample->key = digest_with(sample->key, short_text("%" PRId64 " channels", clip->request.channels).s);
-    if (!look_up(encoder, clip, err)) return false;
-    if (!clip->cached) {
-        if (!clip_read(sample->path, &clip->request, &encoder->pixels, &clip->info, observer, err)) return false;
-        clip->available = bundle_find(&encoder->pixels, "video")->shape.dim[2];
-    } else if (clip->info.damaged) {
-        clip_warn_of_damage(sample->path, &clip->info, observer);
-    }
-    sample->kind = clip->info.kind;
-    sample->fps = clip->info.fps;
-    return choose_length(encoder->job, clip, err);
 }
 
 static bool keep_finite(Bundle *entry, const Bundle *encoded, const char *name, Error *err) {
@@ -110,85 +27,82 @@ static bool keep_finite(Bundle *entry, const Bundle *encoded, const char *name, 
     }
     return !array || bundle_borrow(entry, name, *array, err);
 }
-
 static bool keep_posterior(Bundle *entry, const Bundle *encoded, Error *err) {
     for (int64_t i = 0; i < COUNT(posterior_names); i++)
         if (!keep_finite(entry, encoded, posterior_names[i], err)) return false;
     return true;
 }
 
-static bool encode(ClipEncoder *encoder, const Clip *clip, Error *err) {
+static bool encode(ClipEncoder *encoder, const Cut *cut, const Array *video, Bundle *entry, Error *err) {
     const Model *model = encoder->job->model;
+    if (model->options.pixels) return bundle_borrow(entry, "latents", *video, err);
     if (!encoder->codec && !(encoder->codec = model_open_codec(model, err))) return false;
     /* A long clip can be stopped, but its progress would fight with that of the whole. */
     const Observer *observer = encoder->job->observer;
     Observer quiet =
         observer ? (Observer){observer->user, observer->message, NULL, observer->should_stop} : (Observer){0};
     encoder->codec->observer = &quiet;
-    clip_shorten(&encoder->pixels, clip->sample.span);
-    const ClipInfo *info = &clip->info;
-    Fact facts[] = {{"kind", info->kind},
-                    {"frames", (double)clip->available},
-                    {"fps", info->fps},
-                    {"source_frames", (double)info->source_frames},
-                    {"source_fps", info->source_fps},
-                    {"damaged", info->damaged}};
-    Bundle entry = {0}, *encoded = &encoder->encoded;
-    const Array *video = bundle_find(&encoder->pixels, "video");
-    bool ok = (clip->whole
-                   ? bundle_borrow(&entry, "latents", *video, err)
-                   : encoder->codec->encode(encoder->codec, video, encoded, err) &&
-                         latents_fit(encoded, model, clip->sample.size, err) && keep_posterior(&entry, encoded, err)) &&
-              shelf_write(&encoder->cache->clips, clip->sample.key, &entry, facts, COUNT(facts), err);
+    bool ok = encoder->codec->encode(encoder->codec, video, &encoder->encoded, err) &&
+              cut_check_entry(cut, model, &encoder->encoded, err) && keep_posterior(entry, &encoder->encoded, err);
     encoder->codec->observer = NULL;
+    return ok;
+}
+
+static bool store(void *context, const Cut *cut, const Array *video, const ClipInfo *info, Error *err) {
+    ClipEncoder *encoder = context;
+    Fact facts[] = {{"damaged", info->damaged}, {"out_of_range", info->out_of_range}};
+    Bundle entry = {0};
+    bool ok = !video || (encode(encoder, cut, video, &entry, err) &&
+                         shelf_write(&encoder->cache->clips, cut->key, &entry, facts, COUNT(facts), err));
     bundle_free(&entry);
-    return ok || fail_within(err, "encoding %s", clip->sample.path);
+    *(video ? &encoder->counts->clips_encoded : &encoder->counts->clips_cached) += ok;
+    return ok;
 }
 
-static bool add_clip(ClipEncoder *encoder, Clip *clip, const char *condition_path, Dataset *dataset, Tally *shorter,
-                     Error *err) {
-    DataCounts *counts = encoder->counts;
-    int64_t wanted = clip->sample.size.frames;
-    Clip condition = *clip, *both[] = {clip, &condition};
-    condition.sample.path = condition_path;
-    condition.request.channels = encoder->job->model->traits.condition_channels;
-    for (int i = 0; i < (condition_path ? 2 : 1); i++) {
-        if (!find_or_read(encoder, both[i], err)) return skip_unusable(&counts->skipped, encoder->job->observer, err);
-        if (!both[i]->cached && !encode(encoder, both[i], err)) return false;
-        ++*(both[i]->cached ? &counts->clips_cached : &counts->clips_encoded);
+static void warn_of_flaws(const Selection *selection) {
+    const Observer *observer = selection->job->observer;
+    Tally shorter = {0}, uneven = {0}, loud = {0}, bare = {0};
+    for (int64_t i = 0; i < selection->listing.sources.count; i++) {
+        const Source *source = &selection->listing.sources.items[i];
+        const Finding *finding = &selection->findings[i];
+        const char *path = source->file.path;
+        if (finding->is_skipped) continue;
+        if (finding->clip.info.damaged) clip_warn_of_damage(path, &finding->clip.info, observer);
+        if (finding->condition.info.damaged)
+            clip_warn_of_damage(source->condition.path, &finding->condition.info, observer);
+        if (finding->is_short)
+            tally_add(&shorter, short_text("%s (%s)", path_name(path), survey_length_text(&finding->clip).s).s);
+        if (finding->is_uneven) tally_add(&uneven, path);
+        if (finding->out_of_range) tally_add(&loud, path);
+        if (selection->job->model->traits.text_width && text_is_empty(source->caption)) tally_add(&bare, path);
     }
-    if (condition_path) {
-        clip->sample.condition_key = condition.sample.key;
-        clip->sample.span = MIN(clip->sample.span, condition.sample.span);
-        clip->sample.size.frames = MIN(clip->sample.size.frames, condition.sample.size.frames);
-    }
-    if (clip->sample.kind != CLIP_IMAGE && clip->sample.size.frames < wanted)
-        tally_add(shorter, short_text("%s (%s)", path_name(clip->sample.path), length_text(clip).s).s);
-    return dataset_add(dataset, clip->sample, err);
+    tally_warn(&shorter, observer, "clips under num_frames are cut to the longest valid length that they have");
+    tally_warn(&uneven, observer, "clips whose condition has another length are cut to the shorter");
+    tally_warn(&loud, observer, "tensor files hold values outside [-1, 1], where pixels belong");
+    tally_warn(&bare, observer, "clips with no caption get an empty one");
 }
 
-bool clips_encode(ClipEncoder *encoder, const Listing *listing, ClipSize size, Dataset *dataset, Error *err) {
-    const Job *job = encoder->job;
-    ClipRequest request = {size.frames, size.height, size.width, job->model->traits.pixel_channels, job_fps(job)};
-    bool random = text_equal(job->config->frame_extraction, "random");
-    if ((random || job->config->hflip) && !job->model->options.pixels)
-        return fail(err, REEL_BAD_INPUT, "frame_extraction=random and hflip need a model that works on pixels");
-    if (random) request.frames = INT32_MAX;
-    Tally shorter = {0};
-    for (int64_t i = 0; i < listing->sources.count; i++) {
-        const Source *source = &listing->sources.items[i];
-        Clip clip = {{source->path, source->caption, .size = size}, request, .whole = random || source->condition};
-        if (!may_go_on(job->observer, err) || !add_clip(encoder, &clip, source->condition, dataset, &shorter, err))
-            return false;
-        tell_progress(job->observer, "Encoding clips", i + 1, listing->sources.count, path_name(source->path));
+bool clips_encode(ClipEncoder *encoder, Selection *selection, Dataset *dataset, Error *err) {
+    bool ok = selection_choose(selection, &encoder->cache->memo, err);
+    /* The memo only saves time, so a cache that is full and read-only still serves. */
+    Error ignored;
+    digest_memo_save(&encoder->cache->memo, &ignored);
+    if (!ok || !selection_decode(selection, &(Sink){"Encoding clips", encoder, look_up, store}, err)) return false;
+    encoder->counts->skipped += selection->listing.skipped;
+    warn_of_flaws(selection);
+    for (int64_t i = 0; ok && i < selection->samples.count; i++) {
+        Sample sample = selection->samples.items[i];
+        char *caption = selection_caption(selection, sample.source, err);
+        sample.caption = caption;
+        sample.key = sample_cut(&sample, encoder->job->model, SIDE_CLIP, 0).key;
+        ok = caption && dataset_add(dataset, sample, err);
+        memory_free(caption);
     }
-    tally_warn(&shorter, job->observer, "clips under num_frames are cut to the longest valid length that they have");
-    return true;
+    return ok && selection_check(selection, err);
 }
 
 void clip_encoder_close(ClipEncoder *encoder) {
     codec_free(encoder->codec);
     encoder->codec = NULL;
-    bundle_free(&encoder->pixels);
     bundle_free(&encoder->encoded);
 }

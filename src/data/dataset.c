@@ -38,7 +38,15 @@ static int compare_samples(const void *left, const void *right) {
     return by_size ? by_size : (a->order > b->order) - (a->order < b->order);
 }
 
+static bool repeat_samples(Samples *samples, Error *err) {
+    for (int64_t i = 0, distinct = samples->count; i < distinct; i++)
+        for (int64_t k = 1; k < samples->items[i].repeats; k++)
+            if (!LIST_PUSH(samples, samples->items[i], err)) return false;
+    return true;
+}
+
 bool dataset_make_buckets(Dataset *dataset, Error *err) {
+    if (!repeat_samples(&dataset->samples, err)) return false;
     Sample *samples = dataset->samples.items;
     qsort(samples, dataset->samples.count, sizeof *samples, compare_samples);
     for (int64_t i = 0; i < dataset->samples.count; i++) {
@@ -71,7 +79,8 @@ uint64_t dataset_fingerprint(const Dataset *dataset) {
     for (int64_t i = 0; i < dataset->samples.count; i++) {
         const Sample *sample = &dataset->samples.items[i];
         digest = digest_with(digest, sample->key.hex);
-        if (*sample->condition_key.hex) digest = digest_with(digest, sample->condition_key.hex);
+        if (*sample->condition.hex) digest = digest_with(digest, sample->condition.hex);
+        if (sample->roams) digest = digest_with(digest, count_text(sample->size.frames).s);
         if (dataset->captions) digest = digest_with(digest, dataset->captions->list.items[sample->text].key.hex);
     }
     return digest_number(digest);

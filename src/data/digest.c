@@ -3,6 +3,7 @@
 #include "storage/files.h"
 #include "storage/writer.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 
 enum {
     CHUNK = 16 << 20,
-    LINE_LENGTH = 2 * DIGEST_LENGTH + 2,
+    WHOLE_FILE = -1,
     /* A file changed this recently could change again and keep its times, on file systems that count whole seconds. */
     SETTLED_SECONDS = 3,
     /* Past this, the older half is forgotten. */
@@ -20,8 +21,12 @@ enum {
 };
 
 typedef struct Remembered {
-    Digest stamp, content;
+    Digest key;
+    char text[];
 } Remembered;
+
+/* It is held only for a look-up, so one serves all memos. */
+static pthread_mutex_t memo_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static Digest from_hash(XXH128_hash_t hash) {
     Digest digest;
@@ -38,29 +43,42 @@ Digest digest_with(Digest before, const char *text) {
 
 uint64_t digest_number(Digest digest) { return strtoull(digest.hex + DIGEST_LENGTH / 2, NULL, 16); }
 
-static bool remember(DigestMemo *memo, Remembered fact, Error *err) {
-    Remembered *entry = pool_new(&memo->pool, sizeof *entry, err);
+static bool remember(DigestMemo *memo, const char *key, const char *text, int64_t length, Error *err) {
+    Remembered *entry = pool_new(&memo->pool, (int64_t)sizeof *entry + length + 1, err);
     if (!entry) return false;
-    *entry = fact;
+    memcpy(entry->key.hex, key, DIGEST_LENGTH);
+    memcpy(entry->text, text, length);
     return LIST_PUSH(&memo->entries, entry, err) &&
-           name_index_put(&memo->index, entry->stamp.hex, memo->entries.count - 1, err);
+           name_index_put(&memo->index, entry->key.hex, memo->entries.count - 1, err);
 }
 
-/* Each line is "STAMP CONTENT". The last is the digest of those before it. */
+bool digest_memo_keep(DigestMemo *memo, Digest key, const char *text, Error *err) {
+    pthread_mutex_lock(&memo_lock);
+    bool ok = remember(memo, key.hex, text, (int64_t)strlen(text), err);
+    memo->changed = true;
+    pthread_mutex_unlock(&memo_lock);
+    return ok;
+}
+
+bool digest_memo_recall(const DigestMemo *memo, Digest key, ShortText *text) {
+    pthread_mutex_lock(&memo_lock);
+    int64_t place = name_index_find(&memo->index, key.hex);
+    if (place >= 0) *text = short_text("%s", memo->entries.items[place]->text);
+    pthread_mutex_unlock(&memo_lock);
+    return place >= 0;
+}
+
+/* Each line is "KEY TEXT". The last is the digest of those before it. */
 bool digest_memo_load(DigestMemo *memo, const char *path, Error *err) {
     *memo = (DigestMemo){path};
     Mapping file;
     Error ignored;
     if (!file_map(path, &file, &ignored)) return true;
+    const char *bytes = (const char *)file.bytes, *end;
     int64_t size = file.size - DIGEST_LENGTH - 1;
-    bool ok = true, whole = size > 0 && size % LINE_LENGTH == 0 &&
-                            memcmp(digest_of_bytes(file.bytes, size).hex, file.bytes + size, DIGEST_LENGTH) == 0;
-    for (int64_t at = 0; ok && whole && at < size; at += LINE_LENGTH) {
-        Remembered fact = {0};
-        memcpy(fact.stamp.hex, file.bytes + at, DIGEST_LENGTH);
-        memcpy(fact.content.hex, file.bytes + at + DIGEST_LENGTH + 1, DIGEST_LENGTH);
-        ok = remember(memo, fact, err);
-    }
+    bool ok = true, whole = size > 0 && memcmp(digest_of_bytes(bytes, size).hex, bytes + size, DIGEST_LENGTH) == 0;
+    for (const char *at = bytes; ok && whole && (end = memchr(at, '\n', size - (at - bytes))); at = end + 1)
+        ok = end - at <= DIGEST_LENGTH || remember(memo, at, at + DIGEST_LENGTH + 1, end - at - DIGEST_LENGTH - 1, err);
     file_unmap(&file);
     return ok;
 }
@@ -71,8 +89,7 @@ bool digest_memo_save(DigestMemo *memo, Error *err) {
     bool ok = true;
     int64_t count = memo->entries.count;
     for (int64_t i = count > MEMO_LIMIT ? count - MEMO_LIMIT / 2 : 0; ok && i < count; i++)
-        ok = buffer_format(&text, err, "%s %s\n", memo->entries.items[i]->stamp.hex,
-                           memo->entries.items[i]->content.hex);
+        ok = buffer_format(&text, err, "%s %s\n", memo->entries.items[i]->key.hex, memo->entries.items[i]->text);
     ok = ok && buffer_format(&text, err, "%s\n", digest_of_bytes(text.items, text.count).hex) &&
          file_write(memo->path, text.items, text.count, err);
     memory_free(text.items);
@@ -88,12 +105,14 @@ void digest_memo_free(DigestMemo *memo) {
 }
 
 /* A chain over chunks, whose pages are given back one by one. */
-static bool read_digest(const char *path, Digest *digest, const Observer *observer, Error *err) {
+static bool read_digest(const char *path, int64_t offset, int64_t length, Digest *digest, const Observer *observer,
+                        Error *err) {
     Mapping file;
     bool ok = file_map(path, &file, err);
     *digest = digest_of_bytes("", 0);
-    for (int64_t at = 0; ok && at < file.size; at += CHUNK) {
-        int64_t size = MIN(CHUNK, file.size - at);
+    int64_t end = length == WHOLE_FILE ? file.size : MIN(offset + length, file.size);
+    for (int64_t at = offset; ok && at < end; at += CHUNK) {
+        int64_t size = MIN(CHUNK, end - at);
         *digest = digest_with(*digest, digest_of_bytes(file.bytes + at, size).hex);
         file_release_pages(file.bytes + at, size);
         ok = may_go_on(observer, err);
@@ -113,15 +132,20 @@ bool digest_stamp(const char *path, Digest *stamp) {
     return time(NULL) - info.st_ctim.tv_sec >= SETTLED_SECONDS;
 }
 
-bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err) {
+bool digest_file_part(DigestMemo *memo, const char *path, int64_t offset, int64_t size, Digest *digest,
+                      const Observer *observer, Error *err) {
     Digest stamp;
     bool settled = digest_stamp(path, &stamp);
-    int64_t known = name_index_find(&memo->index, stamp.hex);
-    if (known >= 0) {
-        *digest = memo->entries.items[known]->content;
+    if (size != WHOLE_FILE) stamp = digest_with(stamp, short_text("%" PRId64 " %" PRId64, offset, size).s);
+    ShortText known;
+    if (digest_memo_recall(memo, stamp, &known) && strlen(known.s) == DIGEST_LENGTH) {
+        memcpy(digest->hex, known.s, sizeof digest->hex);
         return true;
     }
-    if (!read_digest(path, digest, observer, err)) return false;
-    memo->changed |= settled;
-    return !settled || remember(memo, (Remembered){stamp, *digest}, err);
+    return read_digest(path, offset, size, digest, observer, err) &&
+           (!settled || digest_memo_keep(memo, stamp, digest->hex, err));
+}
+
+bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err) {
+    return digest_file_part(memo, path, 0, WHOLE_FILE, digest, observer, err);
 }

@@ -19,7 +19,8 @@ uint64_t digest_number(Digest digest);
 /* Of the file's path, inode, size and times. True if they are old enough that any later change will show in them. */
 bool digest_stamp(const char *path, Digest *stamp);
 
-/* Remembers each file's digest under its inode, size and times, so that an unchanged file is read only once. */
+/* Remembers short texts under digests. Each file's digest is kept under its stamp, so that an unchanged file is read
+ * only once. Threads may share a memo between its loading and its saving. */
 typedef struct DigestMemo {
     const char *path; /* borrowed */
     LIST(struct Remembered *) entries;
@@ -33,5 +34,12 @@ bool digest_memo_load(DigestMemo *memo, const char *path, Error *err);
 bool digest_memo_save(DigestMemo *memo, Error *err);
 void digest_memo_free(DigestMemo *memo);
 
+bool digest_memo_recall(const DigestMemo *memo, Digest key, ShortText *text);
+/* `text` is one line. */
+bool digest_memo_keep(DigestMemo *memo, Digest key, const char *text, Error *err);
+
 /* The digest of the file's bytes. */
 bool digest_file(DigestMemo *memo, const char *path, Digest *digest, const Observer *observer, Error *err);
+/* The digest that a file of these `size` bytes would have. */
+bool digest_file_part(DigestMemo *memo, const char *path, int64_t offset, int64_t size, Digest *digest,
+                      const Observer *observer, Error *err);

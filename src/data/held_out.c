@@ -33,10 +33,13 @@ bool held_out_split(Dataset *training, double fraction, Dataset *held_out, Error
         return advise(err, "add clips, or set eval_fraction=0");
     }
     for (int64_t i = 0; i < samples->count; i++) {
-        if (compare_digests(&samples->items[i].content, &first_kept) >= 0)
-            samples->items[kept++] = samples->items[i];
-        else if (!dataset_add(held_out, samples->items[i], err))
-            return false;
+        Sample sample = samples->items[i];
+        if (compare_digests(&sample.content, &first_kept) >= 0) {
+            samples->items[kept++] = sample;
+            continue;
+        }
+        sample.repeats = 1;
+        if (!dataset_add(held_out, sample, err)) return false;
     }
     samples->count = kept;
     return true;

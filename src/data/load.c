@@ -1,21 +1,8 @@
 /* From cache entries to a batch. */
 #include "data/captions.h"
-#include "data/clips.h"
+#include "data/cut.h"
 #include "data/records.h"
 #include "models/posterior.h"
-
-static bool load_latents(const Dataset *dataset, const Sample *sample, RandomKey key, float *latents, Error *err) {
-    const Config *config = dataset->job->config;
-    TensorFile *entry = shelf_load(&dataset->cache->clips, sample->key, err);
-    bool ok = entry && (latents_fit(&entry->tensors, dataset->job->model, sample->size, err) ||
-                        fail_within(err, "%s", entry->path));
-    if (ok) {
-        if (text_equal(config->latent_sampling, "fixed")) key = random_named(random_key(config->seed), sample->key.hex);
-        posterior_draw(&entry->tensors, text_equal(config->latent_sampling, "mean") ? NULL : &key, latents);
-    }
-    tensor_file_free(entry);
-    return ok;
-}
 
 /* The stretch of a video that one step sees. */
 typedef struct View {
@@ -25,35 +12,68 @@ typedef struct View {
 
 static View choose_view(const Dataset *dataset, const Sample *sample, RandomKey key) {
     if (!dataset->varies) return (View){0};
-    return (View){random_below(random_named(key, "offset"), 0, sample->span - sample->size.frames + 1),
+    return (View){random_below(random_named(key, "offset"), 0, sample->request.frames - sample->size.frames + 1),
                   dataset->job->config->hflip && random_below(random_named(key, "flip"), 0, 2)};
 }
 
-static bool load_pixels(const Dataset *dataset, Digest key, View view, const Array *batch, int64_t row, Error *err) {
-    const int64_t *dim = batch->shape.dim;
-    TensorFile *entry = shelf_load(&dataset->cache->clips, key, err);
-    const Array *all =
-        entry ? bundle_require(&entry->tensors, "latents", DTYPE_F32, SHAPE(1, dim[1], -1, dim[3], dim[4]), err) : NULL;
-    float *to = (float *)batch->data + row * elements(batch->shape) / dim[0];
-    for (int64_t c = 0; all && c < dim[1]; c++)
-        for (int64_t line = 0; line < dim[2] * dim[3]; line++)
-            for (int64_t x = 0; x < dim[4]; x++)
-                *to++ = float_at(all, ((c * all->shape.dim[2] + view.offset) * dim[3] + line) * dim[4] +
-                                          (view.mirrored ? dim[4] - 1 - x : x));
+static TensorFile *load_cut(const Dataset *dataset, const Cut *cut, Error *err) {
+    TensorFile *entry = shelf_load(&dataset->cache->clips, cut->key, err);
+    if (!entry || cut_check_entry(cut, dataset->job->model, &entry->tensors, err)) return entry;
+    error_prefix(err, "%s", entry->path);
     tensor_file_free(entry);
-    return all != NULL;
+    return NULL;
+}
+
+static bool load_latents(const Dataset *dataset, const Sample *sample, View view, RandomKey key, float *latents,
+                         Error *err) {
+    const Config *config = dataset->job->config;
+    Cut cut = sample_cut(sample, dataset->job->model, view.mirrored ? SIDE_MIRROR : SIDE_CLIP, 0);
+    TensorFile *entry = load_cut(dataset, &cut, err);
+    if (!entry) return false;
+    if (text_equal(config->latent_sampling, "fixed")) key = random_named(random_key(config->seed), cut.key.hex);
+    posterior_draw(&entry->tensors, text_equal(config->latent_sampling, "mean") ? NULL : &key, latents);
+    tensor_file_free(entry);
+    return true;
+}
+
+/* Copies what the piece, whose first frame is `first` of the video, holds of the view. */
+static void copy_frames(const Array *piece, int64_t first, View view, int64_t frames, float *clip) {
+    const int64_t *dim = piece->shape.dim, width = dim[4], area = dim[3] * width;
+    int64_t start = MAX(first, view.offset), size = (MIN(first + dim[2], view.offset + frames) - start) * area;
+    for (int64_t c = 0; c < dim[1]; c++) {
+        int64_t from = (c * dim[2] + start - first) * area;
+        float *to = clip + (c * frames + start - view.offset) * area;
+        for (int64_t line = 0; line < size; line += width)
+            for (int64_t x = 0; x < width; x++)
+                to[line + x] = float_at(piece, from + line + (view.mirrored ? width - 1 - x : x));
+    }
+}
+
+static bool load_pixels(const Dataset *dataset, const Sample *sample, Side side, View view, float *clip, Error *err) {
+    int64_t frames = sample->size.frames, last = sample->roams ? (view.offset + frames - 1) / PIECE_FRAMES : 0;
+    for (int64_t piece = view.offset / PIECE_FRAMES; piece <= last; piece++) {
+        Cut cut = sample_cut(sample, dataset->job->model, side, piece);
+        TensorFile *entry = load_cut(dataset, &cut, err);
+        if (!entry) return false;
+        copy_frames(bundle_find(&entry->tensors, "latents"), piece * PIECE_FRAMES, view, frames, clip);
+        tensor_file_free(entry);
+    }
+    return true;
+}
+
+static float *row_of(const Bundle *batch, const char *name, int64_t row) {
+    const Array *clips = bundle_find(batch, name);
+    return (float *)clips->data + row * elements(with_dim(clips->shape, 0, 1));
 }
 
 static bool load_clips(const Dataset *dataset, const Sample *sample, RandomKey key, Bundle *batch, int64_t row,
                        Error *err) {
-    const Array *latents = bundle_find(batch, "latents");
-    if (!dataset->job->model->options.pixels)
-        return load_latents(dataset, sample, key,
-                            (float *)latents->data + row * elements(with_dim(latents->shape, 0, 1)), err);
+    const Model *model = dataset->job->model;
     View view = choose_view(dataset, sample, key);
-    return load_pixels(dataset, sample->key, view, latents, row, err) &&
-           (!*sample->condition_key.hex ||
-            load_pixels(dataset, sample->condition_key, view, bundle_find(batch, "condition_latents"), row, err));
+    if (!model->options.pixels) return load_latents(dataset, sample, view, key, row_of(batch, "latents", row), err);
+    return load_pixels(dataset, sample, SIDE_CLIP, view, row_of(batch, "latents", row), err) &&
+           (!model->traits.condition_channels ||
+            load_pixels(dataset, sample, SIDE_CONDITION, view, row_of(batch, "condition_latents", row), err));
 }
 
 static int64_t choose_caption(const Dataset *dataset, const Sample *sample, RandomKey key) {

@@ -3,6 +3,6 @@
 
 #include "data/listing.h"
 
-/* Lists `path`, and sets the `condition` of each source that has none. Sources that find no partner are named in a
- * warning and leave the listing; so are conditions that find none. */
+/* Lists `path`, which may be "", and sets the `condition` of each source that has none. Sources that find no partner
+ * are skipped, and conditions that find none are left out. */
 bool pairs_match(Listing *listing, const char *path, const ListingOptions *options, Error *err);

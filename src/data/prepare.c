@@ -2,30 +2,26 @@
 #include "data/captions.h"
 #include "data/clips.h"
 #include "data/held_out.h"
-#include "data/pairs.h"
 #include "data/record_files.h"
 #include "data/records.h"
 #include "data/tally.h"
 
-/* The training data or the held-out data, as the user named it. */
 typedef struct Part {
-    const char *key, *path;
+    Origin origin;
     Dataset **dataset;
-    const char *condition_key, *condition_path;
-    Listing listing;
-    Strings record_files; /* with any, there is no listing */
+    Selection selection;
+    Strings record_files; /* with any, there is no selection */
 } Part;
 
 typedef struct Preparation {
     Data *data;
     const Job *job;
-    ClipSize size;
     char *cache_root;
     Part parts[2];
     int part_count;
 } Preparation;
 
-static bool check_keys(const Config *config, ClipSize size, Error *err) {
+static bool check_keys(const Config *config, Error *err) {
     if (text_is_empty(config->data)) {
         fail(err, REEL_BAD_INPUT, "no data is given");
         return advise(err, "set data= to a folder of videos and images, with a .txt caption beside each");
@@ -34,47 +30,15 @@ static bool check_keys(const Config *config, ClipSize size, Error *err) {
         fail(err, REEL_BAD_INPUT, "eval_data_dir and eval_fraction are both set, and each gives the held-out data");
         return advise(err, "keep one of them");
     }
-    if (config->min_frames <= size.frames) return true;
-    fail(err, REEL_BAD_INPUT, "min_frames=%" PRId64 " is more than num_frames=%" PRId64, config->min_frames,
-         size.frames);
-    return advise(err, "lower min_frames");
-}
-
-static bool refuse_empty(const Part *part, int64_t skipped, Error *err) {
-    if (skipped) {
-        fail(err, REEL_BAD_INPUT, "%s=%s holds no usable clip: %s skipped", part->key, part->path,
-             count_text(skipped).s);
-        return advise(err, "the warnings above give each file's reason");
-    }
-    fail(err, REEL_BAD_INPUT, "%s=%s holds no videos or images", part->key, part->path);
-    return advise(err, "put files such as a.mp4 there, each with its caption in a.txt");
-}
-
-static bool pair_up(Part *part, ListingOptions options, Error *err) {
-    if (text_is_empty(part->condition_path)) {
-        fail(err, REEL_BAD_INPUT, "this model needs a condition clip for each clip, and condition_data is not set");
-        return advise(err, "set it to a folder with the same names as %s=%s", part->key, part->path);
-    }
-    options.key = part->condition_key;
-    options.captions = false;
-    return pairs_match(&part->listing, part->condition_path, &options, err);
+    return true;
 }
 
 static bool list_parts(Preparation *work, Error *err) {
-    const Job *job = work->job;
     for (int i = 0; i < work->part_count; i++) {
         Part *part = &work->parts[i];
-        if (!record_files_list(part->path, &part->record_files, job->observer, err)) return false;
-        if (part->record_files.count) continue;
-        ListingOptions options = {
-            part->key,
-            job->model->traits.text_width > 0,
-            {job->config->output_dir, work->cache_root, work->parts[1 - i].path, part->condition_path},
-            job->observer};
-        if (!listing_read(&part->listing, part->path, &options, err)) return false;
-        if (job->model->traits.condition_channels && !pair_up(part, options, err)) return false;
-        work->data->counts.skipped += part->listing.skipped;
-        if (!part->listing.sources.count) return refuse_empty(part, part->listing.skipped, err);
+        if (!record_files_list(part->origin.path, &part->record_files, work->job->observer, err) ||
+            (!part->record_files.count && !selection_list(&part->selection, work->job, part->origin, err)))
+            return false;
     }
     return true;
 }
@@ -91,15 +55,14 @@ static bool encode_clips(Preparation *work, Error *err) {
     ClipEncoder encoder = {work->job, data->cache, &data->counts};
     bool ok = true;
     for (int i = 0; ok && i < work->part_count; i++) {
-        const Part *part = &work->parts[i];
+        Part *part = &work->parts[i];
         Dataset *dataset = *part->dataset = dataset_new(work->job, data->cache, err);
-        RecordsRequest records = {part->key, part->path, &part->record_files, work->cache_root, .held_out = i > 0};
+        RecordsRequest records = {part->origin.key, part->origin.path, &part->record_files, work->cache_root,
+                                  .held_out = i > 0};
         if (part->record_files.count)
             ok = dataset && records_add(dataset, &records, &data->counts, err);
         else
-            ok = dataset && clips_encode(&encoder, &part->listing, work->size, dataset, err) &&
-                 (dataset->samples.count ||
-                  refuse_empty(part, part->listing.skipped + part->listing.sources.count, err));
+            ok = dataset && clips_encode(&encoder, &part->selection, dataset, err);
     }
     clip_encoder_close(&encoder);
     /* The memo only saves time, so a cache that is full and read-only still serves. */
@@ -120,27 +83,19 @@ static bool arrange(Data *data, const Job *job, Error *err) {
 }
 
 static bool add_captions(Dataset *dataset, Captions *captions, Error *err) {
-    const char *token = dataset->job->config->id_token;
-    Tally missing = {0};
     dataset->captions = captions;
-    if (holds_records(dataset)) return true;
-    for (int64_t i = 0; i < dataset->samples.count; i++) {
+    for (int64_t i = 0; !holds_records(dataset) && i < dataset->samples.count; i++) {
         Sample *sample = &dataset->samples.items[i];
-        const char *caption = sample->caption ? sample->caption : "";
-        if (!*caption) tally_add(&missing, sample->path);
-        char *text = text_format(err, "%s%s%s", token, *token && *caption ? " " : "", caption);
-        sample->text = text ? captions_add(captions, text, err) : -1;
-        memory_free(text);
-        if (sample->text < 0) return false;
+        if ((sample->text = captions_add(captions, sample->caption, err)) < 0) return false;
     }
-    tally_warn(&missing, dataset->job->observer, "clips with no caption in a .txt file beside them get an empty one");
     return true;
 }
 
 static void tally_cut(const Dataset *dataset, Tally *cut) {
     for (int64_t i = 0; dataset && !holds_records(dataset) && i < dataset->samples.count; i++) {
         const Sample *sample = &dataset->samples.items[i];
-        if (dataset->captions->list.items[sample->text].was_cut) tally_add(cut, sample->path);
+        bool is_repeat = i && sample[-1].source == sample->source;
+        if (!is_repeat && dataset->captions->list.items[sample->text].was_cut) tally_add(cut, sample->path);
     }
 }
 
@@ -169,20 +124,16 @@ static bool prepare(Data *data, const Job *job, const Strings *extra_texts, bool
     const Config *config = job->config;
     *data = (Data){0};
     Preparation work = {data, job, .part_count = text_is_empty(config->eval_data_dir) ? 1 : 2};
-    work.parts[0] = (Part){"data", config->data, &data->training, "condition_data", config->condition_data};
-    work.parts[1] = (Part){"eval_data_dir", config->eval_data_dir, &data->held_out, "eval_condition_data",
-                           config->eval_condition_data};
-    if (text_is_empty(config->eval_condition_data))
-        work.parts[1].condition_key = "condition_data", work.parts[1].condition_path = config->condition_data;
+    work.parts[0] = (Part){{"data", config->data}, &data->training};
+    work.parts[1] = (Part){{"eval_data_dir", config->eval_data_dir, .is_held_out = true}, &data->held_out};
     work.cache_root = text_is_empty(config->data_cache_dir) ? path_join(config->output_dir, "cache", err)
                                                             : text_copy(config->data_cache_dir, err);
-    bool ok = work.cache_root && job_clip_size(job, &work.size, err) && check_keys(config, work.size, err) &&
-              list_parts(&work, err);
+    bool ok = work.cache_root && check_keys(config, err) && list_parts(&work, err);
     if (ok && !only_lists)
         ok = open_cache(&work, extra_texts, err) && encode_clips(&work, err) && arrange(data, job, err) &&
              encode_captions(data, job, extra_texts, err);
     for (int i = 0; i < work.part_count; i++) {
-        listing_free(&work.parts[i].listing);
+        selection_free(&work.parts[i].selection);
         strings_free(&work.parts[i].record_files);
     }
     memory_free(work.cache_root);

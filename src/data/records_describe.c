@@ -17,10 +17,6 @@ typedef struct Survey {
     Pool pool;
 } Survey;
 
-static ShortText counted(int64_t count, const char *noun) {
-    return short_text("%s %s%s", count_text(count).s, noun, count == 1 ? "" : "s");
-}
-
 static ShortText kind_text(const RecordFacts *facts) {
     const int64_t *dim = facts->latents;
     ShortText text = shape_text(SHAPE(facts->text_length, facts->text_width));
@@ -66,7 +62,7 @@ static bool survey_file(Survey *survey, const char *path, Error *err) {
         ok = may_go_on(survey->observer, err) && record_scan_next(&scan, &facts, err) &&
              (!facts.number || survey_record(survey, path, &facts, err));
     if (ok)
-        tell(survey->observer, REEL_RESULT, "%s: %s in %s%s", path, counted(scan.count, "record").s,
+        tell(survey->observer, REEL_RESULT, "%s: %s in %s%s", path, counted_text(scan.count, "record").s,
              bytes_text((double)scan.file.mapping.size).s, scan.file.inflater ? ", compressed" : "");
     record_file_close(&scan.file);
     if (opened || err->status != REEL_BAD_INPUT) return ok;
@@ -77,15 +73,15 @@ static bool survey_file(Survey *survey, const char *path, Error *err) {
 
 static void tell_totals(const Survey *survey, int64_t files) {
     const Observer *observer = survey->observer;
-    tell(observer, REEL_RESULT, "%s in %s; %s", counted(survey->usable, "usable record").s,
-         counted(files, "TFRecord file").s, counted(survey->problems, "problem").s);
+    tell(observer, REEL_RESULT, "%s in %s; %s", counted_text(survey->usable, "usable record").s,
+         counted_text(files, "TFRecord file").s, counted_text(survey->problems, "problem").s);
     for (int64_t i = 0; i < survey->kinds.count; i++) {
         const Kind *kind = &survey->kinds.items[i];
-        tell(observer, REEL_RESULT, "  %s of %s%s", counted(kind->count, "record").s, kind->text,
-             kind->most_tokens ? short_text("; up to %s", counted(kind->most_tokens, "token").s).s : "");
+        tell(observer, REEL_RESULT, "  %s of %s%s", counted_text(kind->count, "record").s, kind->text,
+             kind->most_tokens ? short_text("; up to %s", counted_text(kind->most_tokens, "token").s).s : "");
     }
     if (survey->repeated)
-        tell(observer, REEL_RESULT, "  %s of an earlier record", counted(survey->repeated, "duplicate").s);
+        tell(observer, REEL_RESULT, "  %s of an earlier record", counted_text(survey->repeated, "duplicate").s);
 }
 
 bool records_describe(const Strings *files, const Observer *observer, int64_t *problems, Error *err) {

@@ -6,16 +6,19 @@
 #include "media/clip.h"
 
 typedef struct Sample {
-    const char *path, *caption; /* as listed */
+    const char *path, *caption; /* the caption has the id_token in front */
     Digest content;             /* of its file */
-    Digest key;                 /* of its entry in the cache */
+    Digest key;                 /* of its first entry in the cache */
     ClipKind kind;
     ClipSize size;
     double fps;
-    int64_t text;  /* its place among the captions */
-    int64_t order; /* in the listing */
-    Digest condition_key;
-    int64_t span;          /* the frames that its clip is drawn from */
+    int64_t text;     /* its place among the captions */
+    int64_t order;    /* in the listing */
+    Digest condition; /* the content of its condition's file */
+    ClipRequest request;
+    bool roams;            /* the request is for the whole video, and each step draws its place in that */
+    int64_t source;        /* its place in the listing */
+    int64_t repeats;       /* in each epoch; 0 is 1 */
     struct Record *record; /* for a sample of a TFRecord file, which has no entry and no caption; see records.h */
 } Sample;
 
@@ -35,6 +38,7 @@ struct Dataset {
 Dataset *dataset_new(const Job *job, const Cache *cache, Error *err);
 /* Copies the sample with its path and caption. */
 bool dataset_add(Dataset *dataset, Sample sample, Error *err);
-/* Sorts the samples into buckets, after the last dataset_add. */
+/* Repeats the samples and sorts them into buckets, after the last dataset_add. */
 bool dataset_make_buckets(Dataset *dataset, Error *err);
 void dataset_free(Dataset *dataset);
+void dataset_describe(const Dataset *dataset, const char *title, const Observer *observer, ReelMessageKind kind);

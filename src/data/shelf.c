@@ -2,6 +2,9 @@
 
 #include "formats/json.h"
 
+/* Waiting for the disk would cost more than making such an entry again. One that a power cut spoils is noticed. */
+enum { SMALL_ENTRY = 1 << 20 };
+
 static char *entry_path(const Shelf *shelf, Digest key, Error *err) {
     return text_format(err, "%s/%s.safetensors", shelf->folder, key.hex);
 }
@@ -35,7 +38,9 @@ static json_t *metadata_of(const Bundle *tensors, const Fact *facts, int count, 
 bool shelf_write(const Shelf *shelf, Digest key, const Bundle *tensors, const Fact *facts, int count, Error *err) {
     char *path = entry_path(shelf, key, err);
     json_t *metadata = path ? metadata_of(tensors, facts, count, err) : NULL;
-    bool ok = metadata && safetensors_write(path, tensors, metadata, err);
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < tensors->entries.count; i++) bytes += array_bytes(&tensors->entries.items[i]->array);
+    bool ok = metadata && (bytes < SMALL_ENTRY ? safetensors_publish : safetensors_write)(path, tensors, metadata, err);
     json_decref(metadata);
     memory_free(path);
     return ok;

@@ -1,7 +1,5 @@
 #include "formats/plain_text.h"
 
-#include "storage/files.h"
-
 #include <string.h>
 #include <utf8proc.h>
 
@@ -33,7 +31,7 @@ static void guess_utf16(Decoder *decoder) {
     decoder->big_endian = zeros[0] > zeros[1];
 }
 
-static Decoder decoder_for(const Buffer *raw) {
+static Decoder decoder_for(Mapping raw) {
     static const struct {
         const char *bytes;
         int size, unit;
@@ -43,9 +41,9 @@ static Decoder decoder_for(const Buffer *raw) {
                  {"\0\0\xFE\xFF", 4, 4, true},
                  {"\xFF\xFE", 2, 2, false},
                  {"\xFE\xFF", 2, 2, true}};
-    Decoder decoder = {(const uint8_t *)raw->items, (const uint8_t *)raw->items + raw->count};
+    Decoder decoder = {raw.bytes, raw.bytes + raw.size};
     for (int i = 0; i < COUNT(marks) && !decoder.unit; i++) {
-        if (raw->count < marks[i].size || memcmp(raw->items, marks[i].bytes, marks[i].size) != 0) continue;
+        if (raw.size < marks[i].size || memcmp(raw.bytes, marks[i].bytes, marks[i].size) != 0) continue;
         decoder.at += marks[i].size;
         decoder.unit = marks[i].unit;
         decoder.big_endian = marks[i].big_endian;
@@ -115,15 +113,17 @@ static bool decode(Decoder *decoder, const char *path, Buffer *utf8, Error *err)
     return true;
 }
 
+bool plain_text_decode(const char *name, Mapping bytes, Buffer *utf8, const Observer *observer, Error *err) {
+    Decoder decoder = decoder_for(bytes);
+    if (!buffer_append(utf8, "", 0, err) || !decode(&decoder, name, utf8, err)) return false;
+    if (decoder.windows_1252) tell(observer, REEL_WARNING, "%s is not UTF-8, so it was read as Windows-1252", name);
+    return true;
+}
+
 bool plain_text_read(const char *path, int64_t limit, Buffer *utf8, const Observer *observer, Error *err) {
     Buffer raw = {0};
-    bool ok = file_read(path, limit, &raw, err) && buffer_append(utf8, "", 0, err);
-    if (ok) {
-        Decoder decoder = decoder_for(&raw);
-        ok = decode(&decoder, path, utf8, err);
-        if (ok && decoder.windows_1252)
-            tell(observer, REEL_WARNING, "%s is not UTF-8, so it was read as Windows-1252", path);
-    }
+    bool ok = file_read(path, limit, &raw, err) &&
+              plain_text_decode(path, (Mapping){(const uint8_t *)raw.items, raw.count}, utf8, observer, err);
     memory_free(raw.items);
     return ok;
 }

@@ -45,6 +45,8 @@ bool safetensors_read(const char *path, Bundle *tensors, Error *err);
 
 /* Atomic. `metadata` is an object of strings, or NULL. The same tensors always give the same bytes. */
 bool safetensors_write(const char *path, const Bundle *tensors, const json_t *metadata, Error *err);
+/* The same, ending in writer_publish. */
+bool safetensors_publish(const char *path, const Bundle *tensors, const json_t *metadata, Error *err);
 
 /* The same for tensors that are not all in memory: `layout` gives names, dtypes and shapes, and `fetch` one
  * tensor's bytes at a time, valid until its next call. */

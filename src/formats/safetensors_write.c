@@ -48,8 +48,8 @@ static bool build_header(Buffer *header, const BundleEntry *const *entries, int6
            fail(err, REEL_FAILED, "the tensors' names and metadata exceed the 100 MB that safetensors allows");
 }
 
-bool safetensors_write_from(const char *path, const Bundle *layout, const json_t *metadata, TensorFetch fetch,
-                            void *context, Error *err) {
+static bool write_file(const char *path, const Bundle *layout, const json_t *metadata, TensorFetch fetch, void *context,
+                       bool (*finish)(Writer *, Error *), Error *err) {
     int64_t count = layout->entries.count;
     const BundleEntry **entries = NEW(const BundleEntry *, count, err);
     if (!entries) return false;
@@ -65,11 +65,16 @@ bool safetensors_write_from(const char *path, const Bundle *layout, const json_t
         const void *bytes = fetch(context, entries[i], err);
         ok = bytes && writer_write(writer, bytes, size, err);
     }
-    ok = ok && writer_commit(writer, err);
+    ok = ok && finish(writer, err);
     writer_free(writer);
     memory_free(header.items);
     memory_free(entries);
     return ok;
+}
+
+bool safetensors_write_from(const char *path, const Bundle *layout, const json_t *metadata, TensorFetch fetch,
+                            void *context, Error *err) {
+    return write_file(path, layout, metadata, fetch, context, writer_commit, err);
 }
 
 static const void *fetch_from_memory(void *context, const BundleEntry *entry, Error *err) {
@@ -80,4 +85,8 @@ static const void *fetch_from_memory(void *context, const BundleEntry *entry, Er
 
 bool safetensors_write(const char *path, const Bundle *tensors, const json_t *metadata, Error *err) {
     return safetensors_write_from(path, tensors, metadata, fetch_from_memory, NULL, err);
+}
+
+bool safetensors_publish(const char *path, const Bundle *tensors, const json_t *metadata, Error *err) {
+    return write_file(path, tensors, metadata, fetch_from_memory, NULL, writer_publish, err);
 }

@@ -1,5 +1,6 @@
 #include "formats/table.h"
 
+#include "formats/csv.h"
 #include "formats/plain_text.h"
 #include "storage/files.h"
 
@@ -36,43 +37,6 @@ static bool add_record(json_t *records, json_t *record, bool ok, Error *err) {
     return ok;
 }
 
-typedef struct Csv {
-    const char *at;
-    char delimiter;
-    int64_t line;
-    Strings cells; /* of the row just read */
-    Buffer cell;
-} Csv;
-
-static bool read_quoted(Csv *csv, Error *err) {
-    int64_t first_line = csv->line;
-    for (csv->at++; *csv->at; csv->at++) {
-        if (*csv->at == '"' && *++csv->at != '"') return true;
-        csv->line += *csv->at == '\n';
-        if (!buffer_append(&csv->cell, csv->at, 1, err)) return false;
-    }
-    fail(err, REEL_BAD_INPUT, "the quote that opens on line %" PRId64 " is never closed", first_line);
-    return advise(err, "close it, and write a quote inside a quoted cell as \"\"");
-}
-
-static bool read_row(Csv *csv, Error *err) {
-    const char ends[] = {'\n', csv->delimiter, 0};
-    strings_free(&csv->cells);
-    csv->line++;
-    for (bool more = true; more;) {
-        csv->cell.count = 0;
-        csv->at += strspn(csv->at, " ");
-        if (*csv->at == '"' && !read_quoted(csv, err)) return false;
-        size_t length = strcspn(csv->at, ends);
-        if (!buffer_append(&csv->cell, csv->at, (int64_t)length, err)) return false;
-        plain_text_trim(&csv->cell);
-        if (!strings_push(&csv->cells, csv->cell.items, err)) return false;
-        more = csv->delimiter && csv->at[length] == csv->delimiter;
-        csv->at += length + (csv->at[length] != 0);
-    }
-    return true;
-}
-
 static bool is_header(const Strings *cells, const TableForm *form) {
     for (int64_t i = 0; i < cells->count; i++)
         for (const char *const *key = form->key_columns; *key; key++)
@@ -87,11 +51,11 @@ static bool find_header(Csv *csv, const TableForm *form, Error *err) {
         const char *start = csv->at;
         int64_t line = csv->line;
         for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
-            *csv = (Csv){start, *delimiter, line, csv->cells, csv->cell};
-            bool ok = read_row(csv, err);
+            *csv = (Csv){start, *delimiter, line, .fields = csv->fields};
+            bool ok = csv_next(csv, err);
             if (!ok && err->status != REEL_BAD_INPUT) return false;
-            if (!ok || !is_header(&csv->cells, form)) continue;
-            if (csv->cells.count == 1) csv->delimiter = 0;
+            if (!ok || !is_header(&csv->fields, form)) continue;
+            if (csv->fields.count == 1) csv->delimiter = 0;
             return true;
         }
         csv->at = start + strcspn(start, "\n");
@@ -103,11 +67,11 @@ static bool find_header(Csv *csv, const TableForm *form, Error *err) {
 }
 
 static bool fill_record(const Csv *csv, const Strings *header, json_t *record, Error *err) {
-    for (int64_t i = 0; i < csv->cells.count; i++) {
-        const char *cell = csv->cells.items[i];
+    for (int64_t i = 0; i < csv->fields.count; i++) {
+        const char *cell = csv->fields.items[i];
         if (!*cell || (i < header->count && !*header->items[i])) continue;
         if (i >= header->count) {
-            fail(err, REEL_BAD_INPUT, "line %" PRId64 " has more cells than the header has columns", csv->line);
+            fail(err, REEL_BAD_INPUT, "line %" PRId64 " has more cells than the header has columns", csv->line - 1);
             return advise(err, "put quotes around a text that holds '%c'", csv->delimiter);
         }
         if (!put_cell(record, header->items[i], json_string(cell), err)) return false;
@@ -122,21 +86,20 @@ static bool repeats(const Strings *cells, const Strings *header) {
 }
 
 static bool read_csv(const char *text, const TableForm *form, json_t *records, Error *err) {
-    Csv csv = {text};
+    Csv csv = {text, .line = 1};
     bool ok = find_header(&csv, form, err);
-    Strings header = csv.cells;
-    csv.cells = (Strings){0};
+    Strings header = csv.fields;
+    csv.fields = (Strings){0};
     while (ok && *csv.at) {
         json_t *record = json_object();
         /* Pasting repeats headers, and brings Markdown's fences along. */
         bool is_fence = text_starts_with(csv.at, "```");
-        ok = read_row(&csv, err) &&
-             (is_fence || repeats(&csv.cells, &header) || fill_record(&csv, &header, record, err));
+        ok = csv_next(&csv, err) &&
+             (is_fence || repeats(&csv.fields, &header) || fill_record(&csv, &header, record, err));
         ok = add_record(records, record, ok, err);
     }
     strings_free(&header);
-    strings_free(&csv.cells);
-    memory_free(csv.cell.items);
+    csv_free(&csv);
     return ok;
 }
 

@@ -21,6 +21,15 @@ ClipKind clip_kind_of_name(const char *path) {
     return path_has_extension(path, ".safetensors") ? CLIP_TENSOR : CLIP_NONE;
 }
 
+const char *clip_kind_name(ClipKind kind) {
+    static const char *const names[] = {[CLIP_NONE] = "file",
+                                        [CLIP_VIDEO] = "video",
+                                        [CLIP_IMAGE] = "image",
+                                        [CLIP_FRAME_FOLDER] = "frame folder",
+                                        [CLIP_TENSOR] = "tensor file"};
+    return names[kind];
+}
+
 bool clip_name_is_litter(const char *name) {
     static const char *const litter[] = {"__MACOSX", "Thumbs.db",    "desktop.ini",
                                          "@eaDir",   "$RECYCLE.BIN", "lost+found"};

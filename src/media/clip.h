@@ -15,6 +15,7 @@ typedef enum ClipKind { CLIP_NONE, CLIP_VIDEO, CLIP_IMAGE, CLIP_FRAME_FOLDER, CL
 
 /* What a file of this name holds, going by its extension in any letter case. */
 ClipKind clip_kind_of_name(const char *path);
+const char *clip_kind_name(ClipKind kind);
 /* What systems leave in folders, to be passed over in silence: hidden files, __MACOSX, Thumbs.db. */
 bool clip_name_is_litter(const char *name);
 /* Appends the paths of a folder's images, in the order of their numbers: 2.png before 10.png. */

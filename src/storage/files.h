@@ -7,6 +7,8 @@ bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 /* A pipe, a terminal or another device. */
 bool path_is_stream(const char *path);
+/* Whether both exist and are one file or folder, however they are spelled. */
+bool path_is_same(const char *a, const char *b);
 /* The part after the last slash. */
 const char *path_name(const char *path);
 /* From the name's last dot on, or "". */

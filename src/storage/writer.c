@@ -68,13 +68,16 @@ bool writer_sync(Writer *writer, Error *err) {
     return (!io_fault() && fsync(writer->fd) == 0) || errno == EINVAL || fail_to_change("write", writer->path, err);
 }
 
-bool writer_commit(Writer *writer, Error *err) {
-    if (!writer_sync(writer, err)) return false;
-    if (!writer->temporary) return true;
+bool writer_publish(Writer *writer, Error *err) {
     if (io_fault() || rename(writer->temporary, writer->path) != 0) return fail_to_change("write", writer->path, err);
     memory_free(writer->temporary);
     writer->temporary = NULL;
-    return folder_sync_parent(writer->path, err);
+    return true;
+}
+
+bool writer_commit(Writer *writer, Error *err) {
+    return writer_sync(writer, err) &&
+           (!writer->temporary || (writer_publish(writer, err) && folder_sync_parent(writer->path, err)));
 }
 
 void writer_free(Writer *writer) {

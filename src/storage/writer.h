@@ -18,6 +18,8 @@ bool writer_cut(Writer *writer, int64_t keep, Error *err);
 bool writer_sync(Writer *writer, Error *err);
 /* Makes the bytes durable and the file visible. Only writer_free may follow. */
 bool writer_commit(Writer *writer, Error *err);
+/* The same without waiting for the disk, for a file that can be made again: a power cut may leave it empty. */
+bool writer_publish(Writer *writer, Error *err);
 /* Discards a created file that was not committed. */
 void writer_free(Writer *writer);
 

@@ -11,8 +11,8 @@ static const char *given_by(char *const *words) {
     Config *config = config_new(&test_error);
     OK(config);
     Buffer yaml = {0};
-    bool ok =
-        arguments_apply(config, words, NULL, &test_error) == REEL_OK && config_to_yaml(config, &yaml, &test_error);
+    bool ok = arguments_apply(config, NULL, words, NULL, &test_error) == REEL_OK &&
+              config_to_yaml(config, &yaml, &test_error);
     const char *given = ok ? test_format("%s", yaml.items) : NULL;
     memory_free(yaml.items);
     config_free(config);

@@ -94,9 +94,10 @@ TEST(each_setting_and_encoder_has_its_own_entries) {
 
 TEST(a_stopped_run_goes_on_where_it_was) {
     Rig *rig = rig_of_three();
-    REFUSED(try_to_prepare(rig, 2), REEL_STOPPED, "stopped");
+    /* The first three reports are of the surveys. */
+    REFUSED(try_to_prepare(rig, 3 + 2), REEL_STOPPED, "stopped");
     assert_int_equal(calls.clips, 2);
-    REFUSED(try_to_prepare(rig, 4), REEL_STOPPED, "stopped");
+    REFUSED(try_to_prepare(rig, 3 + 4), REEL_STOPPED, "stopped");
     assert_true(calls.clips == 1 && calls.texts == 1);
     ENCODES(rig, 0, 1);
     assert_string_equal(contents_of(rig->data.training), three);

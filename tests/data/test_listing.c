@@ -20,7 +20,8 @@ TEST(clips_pair_with_their_captions_in_the_order_of_their_paths) {
     PREPARE(rig);
     assert_string_equal(contents_of(rig->data.training), "1/9/one 2/9/two 3/9/three 4/9/four");
     assert_string_equal(dataset_sample_name(rig->data.training, 3), test_path("clips/z/deep.safetensors"));
-    assert_string_equal(rig->listener->heard, "");
+    assert_string_equal(rig->listener->heard,
+                        test_format("%s: 4 clips, with captions in .txt files beside them\n", test_path("clips")));
     assert_null(rig->data.held_out);
     set(rig, "data", test_path("clips/b.v2.safetensors"));
     PREPARE(rig);
@@ -52,7 +53,8 @@ TEST(every_file_that_is_left_out_or_changed_is_named) {
     put_clip("clips/piped", 6, 9, NULL);
     assert_int_equal(mkfifo(test_path("clips/piped.txt"), 0600), 0);
     put_text("clips/broken.safetensors", "");
-    put_text("clips/metadata.csv", "");
+    put_text("clips/notes.pdf", "");
+    put_text("clips/Bare.txt", "misnamed");
     assert_int_equal(symlink("nowhere", test_path("clips/gone.safetensors")), 0);
     set(rig, "min_frames", "2");
     for (int run = 0; run < 2; run++) {
@@ -63,7 +65,8 @@ TEST(every_file_that_is_left_out_or_changed_is_named) {
                                             "piped.txt is not a regular file",
                                             "broken.safetensors: the file is cut",
                                             "gone.safetensors: No such file",
-                                            "metadata.csv",
+                                            "notes.pdf",
+                                            "Bare.txt",
                                             "short.safetensors (7 frames)",
                                             "shorter.safetensors is too short: it has 4 frames, and 5 are needed"};
         for (int i = 0; i < COUNT(files); i++) HEARD(rig->listener, files[i]);
@@ -71,7 +74,7 @@ TEST(every_file_that_is_left_out_or_changed_is_named) {
         HEARD(rig->listener, test_format("=12 tokens (1): %s\n", test_path("clips/wordy.safetensors")));
     }
     data_describe(&rig->data, &rig->listener->observer, REEL_INFO);
-    HEARD(rig->listener, "Training data: 3 tensor files\n  2 samples of 9 frames, 4 high and 4 wide\n"
+    HEARD(rig->listener, "Training samples: 3 from tensor files\n  2 samples of 9 frames, 4 high and 4 wide\n"
                          "  1 sample of 5 frames, 4 high and 4 wide\nSkipped: 5 files\n"
                          "Encoded 0 clips and 0 captions; found 3 clips and 3 captions in ");
     rig_close(rig);
@@ -97,7 +100,7 @@ TEST(a_model_that_takes_no_text_needs_no_captions) {
     OK(data_load_text(&rig->data, "a", &text, &test_error));
     assert_int_equal(text.entries.count + dataset_longest_caption(rig->data.training), 0);
     assert_string_equal(contents_of(rig->data.training), "1/9/-");
-    assert_string_equal(rig->listener->heard, "");
+    assert_int_equal(rig->listener->warnings, 0);
     rig_close(rig);
 }
 
@@ -139,7 +142,7 @@ TEST(videos_images_and_frame_folders_share_a_run) {
     assert_string_equal(contents_of(rig->data.training), "100/9/ -100/5/video 100/5/shot 100/1/still 100/1/");
     HEARD(rig->listener, "b.mkv is too short: it has 12 frames at 60 fps, which give 4 at 16 fps, and 5 are needed");
     data_describe(&rig->data, &rig->listener->observer, REEL_INFO);
-    HEARD(rig->listener, "1 video, 2 images, 2 frame folders");
+    HEARD(rig->listener, "1 from videos, 2 from images, 2 from frame folders");
     rig_close(rig);
 }
 

@@ -88,13 +88,31 @@ TEST(orphans_and_short_videos_are_named) {
     put_ramp("depth/short", 9, 2);
     PREPARE(rig);
     assert_true(dataset_count(rig->data.training) == 1 && rig->data.counts.skipped == 2);
-    HEARD(rig->listener, test_format("in condition_data (1): %s\n", test_path("clips/alone.safetensors")));
-    HEARD(rig->listener, test_format("belong to no clip (1): %s\n", test_path("depth/spare.safetensors")));
+    HEARD(rig->listener, "clips/alone.safetensors has no clip of its name in condition_data");
+    HEARD(rig->listener,
+          test_format("a condition with no clip of its name (1): %s\n", test_path("depth/spare.safetensors")));
     HEARD(rig->listener, "depth/short.safetensors is too short: it has 2 frames, and 3 are needed");
     put_text("depth/exact.mp4", "");
     NOT_PREPARED(rig, "holds both");
     set(rig, "condition_data", "");
     NOT_PREPARED(rig, "condition_data is not set");
+    rig_close(rig);
+}
+
+TEST(a_listing_may_name_the_conditions) {
+    Rig *rig = paired_rig();
+    put_ramp("clips/a", 1, 5);
+    put_ramp("clips/b", 3, 5);
+    put_ramp("clips/its depth", 2, 4);
+    put_text("clips/metadata.csv", "media_path,reference_path\na.safetensors,its depth.safetensors\nb.safetensors,\n");
+    set(rig, "condition_data", "");
+    PREPARE(rig);
+    Bundle batch = {0};
+    OK(dataset_load(rig->data.training, &(int64_t){0}, &(RandomKey){0}, 1, &batch, &test_error));
+    assert_true(dataset_count(rig->data.training) == 1 && seen_in(&batch, "condition_latents", 1, 0).number == 2);
+    HEARD(rig->listener, "b.safetensors has no clip of its name");
+    HEARD(rig->listener, "whose condition has another length are cut to the shorter (1)");
+    bundle_free(&batch);
     rig_close(rig);
 }
 

@@ -36,11 +36,6 @@ static const Kernels *pick_kernels(const char *ceiling) {
     return &kernels_base;
 }
 
-static int usable_cores(void) {
-    int64_t visible = omp_get_max_threads(), granted = machine_granted_cores();
-    return (int)(granted ? MIN(visible, granted) : visible);
-}
-
 static const CpuOp *find_op(const Op *op) {
     for (const CpuOp *const *table = cpu_op_tables; *table; table++)
         for (const CpuOp *entry = *table; entry->op; entry++)
@@ -72,7 +67,7 @@ static bool cpu_run(Backend *backend, const Task *task, const Operands *at, Erro
 Backend *cpu_backend_new(int64_t threads, const char *isa, Error *err) {
     Cpu *cpu = NEW(Cpu, 1, err);
     if (!cpu) return NULL;
-    cpu->threads = threads > 0 ? (int)threads : usable_cores();
+    cpu->threads = threads > 0 ? (int)threads : (int)machine_usable_cores();
     cpu->kernels = pick_kernels(isa);
     cpu->backend = (Backend){.description = short_text("cpu, %d thread%s, %s", cpu->threads,
                                                        cpu->threads > 1 ? "s" : "", cpu->kernels->name),

@@ -1,0 +1,61 @@
+/* reel inspect PATH: hands the path to the first describer that knows its kind. */
+#include "commands/commands.h"
+#include "data/inspection.h"
+#include "data/record_files.h"
+#include "data/records_describe.h"
+
+typedef struct Subject {
+    const char *path;
+    const Config *config;
+    const Observer *observer;
+    bool is_known; /* a describer sets it, unless the path is of another kind */
+} Subject;
+
+static bool describe_records(Subject *subject, Error *err) {
+    Strings files = {0};
+    int64_t problems = 0;
+    bool ok = record_files_list(subject->path, &files, subject->observer, err);
+    subject->is_known = files.count > 0;
+    ok = ok && (!subject->is_known || records_describe(&files, subject->observer, &problems, err));
+    strings_free(&files);
+    return ok;
+}
+
+static bool describe_dataset(Subject *subject, Error *err) {
+    /* The rules of Wan 2.1. */
+    Model usual = {.traits = {.pixel_channels = 3,
+                              .time_stride = 4,
+                              .space_stride = 8,
+                              .patch = {1, 2, 2},
+                              .text_length = 512,
+                              .text_width = 4096,
+                              .default_size = {81, 480, 832},
+                              .default_fps = 16}};
+    const Config *config = subject->config;
+    if (config->max_sequence_length) usual.traits.text_length = config->max_sequence_length;
+    if (!text_is_empty(config->tokenizer_id)) usual.tokenizer_folder = (char *)config->tokenizer_id;
+    subject->is_known = true;
+    if (text_is_empty(config->model)) {
+        tell(subject->observer, REEL_INFO, "no model is given, so sizes follow the rules of Wan 2.1");
+        return data_inspect(&(Job){config, subject->observer, .model = &usual}, subject->path, config->out, err);
+    }
+    Job job;
+    bool ok =
+        job_open_encoders(&job, config, subject->observer, err) && data_inspect(&job, subject->path, config->out, err);
+    job_close(&job);
+    return ok;
+}
+
+/* A dataset can look like anything, so it comes last. */
+static bool (*const describers[])(Subject *subject, Error *err) = {describe_records, describe_dataset};
+
+bool command_inspect(const Config *config, const Observer *observer, Error *err) {
+    Subject subject = {text_is_empty(config->path) ? config->data : config->path, config, observer};
+    if (text_is_empty(subject.path)) {
+        fail(err, REEL_BAD_INPUT, "there is nothing to inspect");
+        return advise(err, "give a path, as in `reel inspect clips/`");
+    }
+    for (int i = 0; i < COUNT(describers) && !subject.is_known; i++)
+        if (!describers[i](&subject, err)) return false;
+    return true;
+}

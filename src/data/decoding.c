@@ -1,0 +1,140 @@
+/* Decoding a selection's cuts, each once, on threads that run ahead of the sink. */
+#include "data/relay.h"
+#include "data/selection.h"
+
+/* Decoded clips that wait for the sink take at most this much, unless two are larger. */
+static const int64_t WAITING_BYTES = 512 << 20;
+
+typedef struct Reading {
+    Cut cut;
+    ClipFile file;
+    bool damaged, out_of_range;
+    Error *failure; /* or NULL */
+} Reading;
+
+typedef struct Slot {
+    Bundle pixels;
+    ClipInfo info;
+    bool held;
+} Slot;
+
+typedef struct Decoding {
+    Selection *selection;
+    const Sink *sink;
+    LIST(Reading *) readings;
+    NameIndex index;
+    Slot *slots;
+    int64_t slot_count, largest_bytes;
+    Pool pool;
+} Decoding;
+
+/* A model of pixels mirrors a clip as it loads it, but a VAE has to see both forms. */
+static bool needs_side(const Selection *selection, Side side) {
+    const Job *job = selection->job;
+    if (side == SIDE_MIRROR) return job->config->hflip && !job->model->options.pixels && !selection->origin.is_held_out;
+    return side == SIDE_CLIP || job->model->traits.condition_channels;
+}
+
+typedef bool (*Visit)(Decoding *decoding, int64_t source, Side side, Cut cut, Error *err);
+
+static bool visit_cuts(Decoding *decoding, Visit visit, Error *err) {
+    const Selection *selection = decoding->selection;
+    for (int64_t i = 0; i < selection->samples.count; i++) {
+        const Sample *sample = &selection->samples.items[i];
+        for (Side side = 0; side < SIDE_COUNT; side++)
+            for (int64_t piece = 0; needs_side(selection, side) && piece < sample_piece_count(sample); piece++)
+                if (!visit(decoding, sample->source, side, sample_cut(sample, selection->job->model, side, piece), err))
+                    return false;
+    }
+    return true;
+}
+
+static bool add_reading(Decoding *decoding, int64_t source, Side side, Cut cut, Error *err) {
+    if (name_index_find(&decoding->index, cut.key.hex) >= 0) return true;
+    const Source *listed = &decoding->selection->listing.sources.items[source];
+    const ClipRequest *request = &cut.request;
+    int64_t values = request->channels * request->frames * request->height * request->width;
+    decoding->largest_bytes = MAX(decoding->largest_bytes, values * dtype_size(DTYPE_F32));
+    Reading *reading = pool_new(&decoding->pool, sizeof *reading, err);
+    if (reading) *reading = (Reading){cut, side == SIDE_CONDITION ? listed->condition : listed->file};
+    return reading && LIST_PUSH(&decoding->readings, reading, err) &&
+           name_index_put(&decoding->index, reading->cut.key.hex, decoding->readings.count - 1, err);
+}
+
+static bool decode(void *context, int64_t item, const Observer *observer, Error *err) {
+    const Decoding *decoding = context;
+    const Sink *sink = decoding->sink;
+    const Reading *reading = decoding->readings.items[item];
+    const ClipRequest *request = &reading->cut.request;
+    Slot *slot = &decoding->slots[item % decoding->slot_count];
+    slot->held = false;
+    if (sink->holds && !sink->holds(sink->context, &reading->cut, &slot->info, &slot->held, err)) return false;
+    if (slot->held) return true;
+    if (!clip_read_file(reading->file, request, &slot->pixels, &slot->info, observer, err)) return false;
+    if (slot->info.frames == request->frames) return true;
+    fail(err, REEL_BAD_INPUT,
+         "%s gives %" PRId64 " of the %" PRId64 " frames from frame %" PRId64
+         " on, so it is damaged or was changed meanwhile",
+         reading->file.path, slot->info.frames, request->frames, request->start);
+    return advise(err, "export it again");
+}
+
+static bool hand_over(void *context, int64_t item, bool worked, Error *err) {
+    Decoding *decoding = context;
+    const Sink *sink = decoding->sink;
+    Reading *reading = decoding->readings.items[item];
+    const Slot *slot = &decoding->slots[item % decoding->slot_count];
+    if (!worked) {
+        if (err->status != REEL_BAD_INPUT || !(reading->failure = pool_new(&decoding->pool, sizeof *err, err)))
+            return false;
+        *reading->failure = *err;
+    } else {
+        reading->damaged = slot->info.damaged;
+        reading->out_of_range = slot->info.out_of_range;
+        const Array *video = slot->held ? NULL : bundle_find(&slot->pixels, "video");
+        if (sink->take && !sink->take(sink->context, &reading->cut, video, &slot->info, err))
+            return err->status != REEL_STOPPED && fail_within(err, "encoding %s", reading->file.path);
+    }
+    tell_progress(decoding->selection->job->observer, sink->task, item + 1, decoding->readings.count,
+                  path_name(reading->file.path));
+    return true;
+}
+
+static bool note_outcome(Decoding *decoding, int64_t source, Side side, Cut cut, Error *err) {
+    const Reading *reading = decoding->readings.items[name_index_find(&decoding->index, cut.key.hex)];
+    Listing *listing = &decoding->selection->listing;
+    Finding *finding = &decoding->selection->findings[source];
+    (side == SIDE_CONDITION ? &finding->condition : &finding->clip)->info.damaged |= reading->damaged;
+    finding->out_of_range |= reading->out_of_range;
+    if (!reading->failure || finding->is_skipped) return true;
+    finding->is_skipped = true;
+    const char *path = listing->sources.items[source].file.path;
+    *err = *reading->failure;
+    if (!text_equal(path, reading->file.path)) error_prefix(err, "%s", path);
+    return listing_skip(listing, path, err);
+}
+
+static void drop_skipped(Selection *selection) {
+    Samples *samples = &selection->samples;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < samples->count; i++)
+        if (!selection->findings[samples->items[i].source].is_skipped) samples->items[kept++] = samples->items[i];
+    samples->count = kept;
+}
+
+bool selection_decode(Selection *selection, const Sink *sink, Error *err) {
+    Decoding decoding = {selection, sink, .largest_bytes = 1};
+    int64_t threads = relay_threads(selection->job->config->threads);
+    bool ok = visit_cuts(&decoding, add_reading, err);
+    decoding.slot_count = MAX(2, MIN(WAITING_BYTES / decoding.largest_bytes, 2 * threads));
+    Relay relay = {decoding.readings.count, threads, decoding.slot_count, &decoding, decode, hand_over};
+    ok = ok && (decoding.slots = NEW(Slot, decoding.slot_count, err)) &&
+         relay_run(&relay, selection->job->observer, err) && visit_cuts(&decoding, note_outcome, err);
+    drop_skipped(selection);
+    for (int64_t i = 0; decoding.slots && i < decoding.slot_count; i++) bundle_free(&decoding.slots[i].pixels);
+    memory_free(decoding.slots);
+    memory_free(decoding.readings.items);
+    name_index_free(&decoding.index);
+    pool_free(&decoding.pool);
+    return ok;
+}

@@ -1,0 +1,23 @@
+/* Which sizes a source is trained at, and which stretches of it. */
+#pragma once
+
+#include "data/listing.h"
+#include "data/samples.h"
+#include "data/survey.h"
+
+typedef enum Extraction { TAKE_HEAD, TAKE_CHUNKS, TAKE_SLIDING, TAKE_UNIFORM, TAKE_SPREAD, TAKE_RANDOM } Extraction;
+
+typedef struct Framing {
+    const Job *job;
+    ClipSize size; /* with the longest length */
+    Extraction extraction;
+} Framing;
+
+/* Checks the keys, and the sizes that the listing asks for. */
+bool framing_open(Framing *framing, const Job *job, const Listing *listing, Error *err);
+SurveyScope framing_scope(const Framing *framing, const Collection *collection);
+
+/* Appends a copy of `sample` for each size and stretch. It is bad input if there is none; `shortest`, of the clip and
+ * its condition, is then named. */
+bool framing_add_samples(const Framing *framing, const Collection *collection, Sample sample, const Survey *clip,
+                         const Survey *shortest, const char *shortest_path, Samples *samples, Error *err);

@@ -1,0 +1,129 @@
+/* A tree of folders. Where no listing says otherwise, a.mp4 has its caption in a.txt or a.mp4.txt. */
+#include "data/layouts/folder.h"
+
+#include <string.h>
+
+static char *stem_of(Folder *folder, const char *name, Error *err) {
+    return pool_format(&folder->pool, err, "%.*s", (int)(path_extension(name) - name), name);
+}
+
+const char *folder_path_of(Folder *folder, const char *name, Error *err) {
+    return pool_format(&folder->pool, err, "%s%s%s", folder->path, text_ends_with(folder->path, "/") ? "" : "/", name);
+}
+
+bool folder_open(Folder *folder, Error *err) {
+    folder->depth = folder->parent ? folder->parent->depth + 1 : 0;
+    if (folder->depth > DEPTH_LIMIT)
+        return fail(err, REEL_BAD_INPUT, "%s is over %d folders deep", folder->path, DEPTH_LIMIT);
+    bool ok = folder_list(folder->path, &folder->names, err);
+    for (int64_t i = 0; ok && i < folder->names.count; i++) {
+        const char *name = folder->names.items[i], *stem;
+        if (!clip_name_is_litter(name) && path_has_extension(name, ".txt"))
+            ok = (stem = stem_of(folder, name, err)) && name_index_put(&folder->captions, stem, i, err);
+    }
+    return ok;
+}
+
+void folder_close(Folder *folder) {
+    strings_free(&folder->names);
+    name_index_free(&folder->captions);
+    pool_free(&folder->pool);
+}
+
+bool folder_shuns(const Folder *folder, const ListingOptions *options, const char *path) {
+    for (; folder; folder = folder->parent)
+        if (path_is_same(folder->path, path)) return true;
+    for (int i = 0; i < COUNT(options->others); i++)
+        if (options->others[i] && path_is_same(options->others[i], path)) return true;
+    return false;
+}
+
+static bool is_numbered(const char *name) {
+    size_t digits = strspn(name, "0123456789");
+    return digits && name + digits == path_extension(name);
+}
+
+/* It holds nothing but images, and either has a caption of its own or numbers for names. Where captions do not count,
+ * any names will do, and so will notes among the images. */
+static bool is_frame_folder(const Walk *walk, const Folder *folder, bool has_caption) {
+    bool captions = walk->options.captions;
+    int64_t images = 0;
+    for (int64_t i = 0; i < folder->names.count; i++) {
+        const char *name = folder->names.items[i];
+        bool is_note = path_has_extension(name, ".txt") || path_has_extension(name, ".json");
+        if (clip_name_is_litter(name) || (is_note && !captions)) continue;
+        if (clip_kind_of_name(name) != CLIP_IMAGE || !(has_caption || !captions || is_numbered(name))) return false;
+        images++;
+    }
+    return walk->only != CLIP_IMAGE && images > (has_caption ? 0 : 1);
+}
+
+/* Marks the caption that it takes in `used`. */
+static bool add_clip(Walk *walk, Folder *folder, const char *name, const char *path, bool *used, Error *err) {
+    int64_t place = name_index_find(&folder->captions, name);
+    if (place < 0 && clip_kind_of_name(name) != CLIP_NONE) {
+        const char *stem = stem_of(folder, name, err);
+        if (!stem) return false;
+        place = name_index_find(&folder->captions, stem);
+    }
+    walk->loose_clips++;
+    if (place < 0 || !walk->options.captions) return walk_add(walk, (Source){{path}}, err);
+    used[place] = true;
+    const char *caption = folder_path_of(folder, folder->names.items[place], err);
+    return caption && walk_add_captioned(walk, (Source){{path}}, caption, err);
+}
+
+static bool add_contents(Walk *walk, Folder *folder, Error *err);
+
+static bool add_subfolder(Walk *walk, Folder *parent, const char *name, const char *path, bool *used, Error *err) {
+    if (folder_shuns(parent, &walk->options, path)) return true;
+    Folder folder = {path, parent};
+    bool ok;
+    if (!folder_open(&folder, err))
+        ok = listing_skip(walk->listing, path, err);
+    else if (is_frame_folder(walk, &folder, name_index_find(&parent->captions, name) >= 0))
+        ok = add_clip(walk, parent, name, path, used, err);
+    else
+        ok = add_contents(walk, &folder, err);
+    folder_close(&folder);
+    return ok;
+}
+
+static bool add_entry(Walk *walk, Folder *folder, const char *name, bool *used, Error *err) {
+    const char *path = folder_path_of(folder, name, err);
+    if (!path || !may_go_on(walk->options.observer, err)) return false;
+    if (path_is_folder(path)) return add_subfolder(walk, folder, name, path, used, err);
+    if (clip_kind_of_name(name) != CLIP_NONE) return add_clip(walk, folder, name, path, used, err);
+    if (path_has_extension(name, ".tar")) return shard_read(walk, path, err);
+    return listing_omit(walk->listing, (Omission){path, "neither a clip, a caption, a listing nor a plain tar shard"},
+                        err);
+}
+
+static bool add_contents(Walk *walk, Folder *folder, Error *err) {
+    bool listed = false, ok = folder_read_listing(walk, folder, &listed, err);
+    if (!ok || listed) return ok;
+    bool *used = NEW(bool, folder->names.count, err);
+    ok = used != NULL;
+    for (int pass = 0; pass < 1 + walk->options.captions; pass++)
+        for (int64_t i = 0; ok && i < folder->names.count; i++) {
+            const char *name = folder->names.items[i], *path;
+            if (clip_name_is_litter(name) || path_has_extension(name, ".txt") != pass || used[i]) continue;
+            ok = pass == 0
+                     ? add_entry(walk, folder, name, used, err)
+                     : (path = folder_path_of(folder, name, err)) &&
+                           listing_omit(walk->listing, (Omission){path, "a caption with no clip of its name"}, err);
+        }
+    memory_free(used);
+    return ok;
+}
+
+bool folder_read(Walk *walk, const char *path, Error *err) {
+    Folder folder = {path};
+    bool ok = folder_open(&folder, err);
+    if (ok && !walk->options.captions && is_frame_folder(walk, &folder, false))
+        ok = walk_add(walk, (Source){{path}}, err);
+    else
+        ok = ok && add_contents(walk, &folder, err);
+    folder_close(&folder);
+    return ok;
+}

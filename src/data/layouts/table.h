@@ -1,0 +1,39 @@
+/* Listings with a row for each clip: CSV, JSON and JSONL. */
+#pragma once
+
+#include "data/layouts/columns.h"
+#include "data/layouts/walk.h"
+
+#include <jansson.h>
+
+/* Set the first two or three fields, and leave the rest zero. */
+typedef struct Table {
+    Walk *walk;
+    const char *path;
+    bool probes; /* only learns what the first row has, and adds nothing */
+    char *folder;
+    ShortText columns[ROLE_COUNT]; /* the names that were chosen; "" for none so far */
+    ShortText others;              /* the first row's other names */
+    bool only_captions;            /* it maps names to captions, and does not say which clips there are */
+    bool is_mix;
+} Table;
+
+bool table_name_fits(const char *path);
+bool table_list(Table *table, Error *err);
+
+/* The rest is for the readers of each syntax. A row starts as {0}, and borrows its texts. */
+typedef struct Row {
+    const char *names[ROLE_COUNT], *values[ROLE_COUNT];
+    int ranks[ROLE_COUNT];
+    ShortText others;
+} Row;
+
+void row_offer(Row *row, const ListingOptions *options, const char *name, const char *value);
+/* Offers each of the object's members. */
+void row_offer_all(Row *row, const ListingOptions *options, json_t *object);
+void table_note_columns(Table *table, const Row *row);
+bool table_add_row(Table *table, const Row *row, int64_t line, Error *err);
+static inline bool table_wants_more(const Table *table) { return !table->probes || !*table->columns[ROLE_CLIP].s; }
+
+bool csv_rows_read(Table *table, const char *text, Error *err);
+bool json_rows_read(Table *table, const char *text, Error *err);

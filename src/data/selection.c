@@ -1,0 +1,139 @@
+#include "data/selection.h"
+
+#include "data/pairs.h"
+#include "data/relay.h"
+
+enum { SURVEYS_AHEAD = 256 };
+
+static bool refuse_empty(const Selection *selection, Error *err) {
+    const Origin *origin = &selection->origin;
+    if (selection->listing.skipped) {
+        fail(err, REEL_BAD_INPUT, "%s=%s holds no usable clip: %s skipped", origin->key, origin->path,
+             count_text(selection->listing.skipped).s);
+        return advise(err, "each file's reason is given above");
+    }
+    fail(err, REEL_BAD_INPUT, "%s=%s holds no videos or images", origin->key, origin->path);
+    return advise(err, "put files such as a.mp4 there, each with its caption in a.txt");
+}
+
+bool selection_check(const Selection *selection, Error *err) {
+    return selection->samples.count || refuse_empty(selection, err);
+}
+
+static bool pair_up(Selection *selection, ListingOptions options, const char *key, const char *path, Error *err) {
+    Listing *listing = &selection->listing;
+    bool is_complete = true, has_any = !listing->sources.count;
+    for (int64_t i = 0; i < listing->sources.count; i++) {
+        is_complete &= listing->sources.items[i].condition.path != NULL;
+        has_any |= listing->sources.items[i].condition.path != NULL;
+    }
+    if (is_complete) return true;
+    if (text_is_empty(path) && !has_any) {
+        fail(err, REEL_BAD_INPUT, "this model needs a condition clip for each clip, and condition_data is not set");
+        return advise(err, "set it to a folder with the same names as %s=%s", options.key, selection->origin.path);
+    }
+    options.key = key;
+    options.captions = false;
+    options.repeat_count = 0;
+    options.others[3] = selection->origin.path;
+    return pairs_match(listing, path, &options, err);
+}
+
+bool selection_list(Selection *selection, const Job *job, Origin origin, Error *err) {
+    const Config *config = job->config;
+    *selection = (Selection){job, origin};
+    bool own_conditions = origin.is_held_out && !text_is_empty(config->eval_condition_data);
+    const char *conditions = own_conditions ? config->eval_condition_data : config->condition_data;
+    const char *cache = *config->data_cache_dir
+                            ? config->data_cache_dir
+                            : pool_format(&selection->listing.pool, err, "%s/cache", config->output_dir);
+    ListingOptions options = {
+        origin.key,
+        job->model->traits.text_width > 0,
+        {config->output_dir, cache, origin.is_held_out ? config->data : config->eval_data_dir, conditions},
+        job->observer,
+        origin.keeps_quiet,
+        config->video_column,
+        config->caption_column,
+        config->data_repeats.items,
+        origin.is_held_out ? 0 : config->data_repeats.count};
+    return cache && listing_read(&selection->listing, origin.path, &options, err) &&
+           (!job->model->traits.condition_channels ||
+            pair_up(selection, options, own_conditions ? "eval_condition_data" : "condition_data", conditions, err)) &&
+           framing_open(&selection->framing, job, &selection->listing, err) &&
+           (selection->listing.sources.count || origin.keeps_quiet || refuse_empty(selection, err));
+}
+
+typedef struct Choosing {
+    Selection *selection;
+    DigestMemo *memo;
+} Choosing;
+
+static bool survey_source(void *context, int64_t item, const Observer *observer, Error *err) {
+    const Choosing *choosing = context;
+    const Selection *selection = choosing->selection;
+    const Source *source = &selection->listing.sources.items[item];
+    Finding *finding = &selection->findings[item];
+    SurveyScope scope = framing_scope(&selection->framing, source->collection);
+    return survey_take(choosing->memo, source->file, scope, &finding->clip, observer, err) &&
+           (!selection->job->model->traits.condition_channels ||
+            survey_take(choosing->memo, source->condition, scope, &finding->condition, observer, err));
+}
+
+static bool add_samples(Selection *selection, int64_t item, Error *err) {
+    const Source *source = &selection->listing.sources.items[item];
+    const Collection *collection = source->collection;
+    Finding *finding = &selection->findings[item];
+    const Survey *clip = &finding->clip, *condition = &finding->condition;
+    finding->is_uneven = condition->info.frames && condition->info.frames != clip->info.frames;
+    bool condition_is_shorter = finding->is_uneven && condition->info.frames < clip->info.frames;
+    Sample sample = {source->file.path,
+                     source->caption,
+                     clip->content,
+                     .kind = clip->info.kind,
+                     .condition = condition->content,
+                     .source = item,
+                     .repeats = selection->origin.is_held_out ? 1 : collection->repeats};
+    Samples *samples = &selection->samples;
+    if (!framing_add_samples(&selection->framing, collection, sample, clip, condition_is_shorter ? condition : clip,
+                             condition_is_shorter ? source->condition.path : source->file.path, samples, err))
+        return false;
+    int64_t frames = samples->items[samples->count - 1].size.frames;
+    bool is_listed =
+        selection->job->config->frame_buckets.count || frames == framing_scope(&selection->framing, collection).enough;
+    for (int64_t i = 0; i < collection->size_count; i++) is_listed |= collection->sizes[i].frames == frames;
+    finding->is_short = sample.kind != CLIP_IMAGE && !is_listed;
+    return true;
+}
+
+static bool take_survey(void *context, int64_t item, bool worked, Error *err) {
+    Selection *selection = ((Choosing *)context)->selection;
+    const char *path = selection->listing.sources.items[item].file.path;
+    selection->findings[item].is_skipped = !worked || !add_samples(selection, item, err);
+    if (selection->findings[item].is_skipped && !listing_skip(&selection->listing, path, err)) return false;
+    tell_progress(selection->job->observer, "Reading files", item + 1, selection->listing.sources.count,
+                  path_name(path));
+    return true;
+}
+
+bool selection_choose(Selection *selection, DigestMemo *memo, Error *err) {
+    int64_t count = selection->listing.sources.count;
+    Relay relay = {count,         relay_threads(selection->job->config->threads),
+                   SURVEYS_AHEAD, &(Choosing){selection, memo},
+                   survey_source, take_survey};
+    return (selection->findings = NEW(Finding, count, err)) && relay_run(&relay, selection->job->observer, err);
+}
+
+char *selection_caption(const Selection *selection, int64_t source, Error *err) {
+    const Source *listed = &selection->listing.sources.items[source];
+    const char *token = listed->collection->id_token ? listed->collection->id_token : selection->job->config->id_token;
+    const char *caption = listed->caption ? listed->caption : "";
+    return text_format(err, "%s%s%s", token, *token && *caption ? " " : "", caption);
+}
+
+void selection_free(Selection *selection) {
+    listing_free(&selection->listing);
+    memory_free(selection->findings);
+    memory_free(selection->samples.items);
+    *selection = (Selection){0};
+}

@@ -1,0 +1,54 @@
+/* From a path to samples: listing, surveying, choosing sizes and stretches, and decoding them on threads. */
+#pragma once
+
+#include "data/cut.h"
+#include "data/framing.h"
+
+/* The training data or the held-out data, as the user named it. */
+typedef struct Origin {
+    const char *key, *path;
+    bool is_held_out;
+    bool keeps_quiet; /* of omissions and of sources that are short or damaged, which the caller will tell */
+} Origin;
+
+/* What was found of one source. */
+typedef struct Finding {
+    Survey clip, condition;
+    bool is_skipped;
+    bool is_short;     /* its samples have fewer frames than were asked for */
+    bool is_uneven;    /* its condition has another length */
+    bool out_of_range; /* as in ClipInfo */
+} Finding;
+
+/* It starts as {0}. */
+typedef struct Selection {
+    const Job *job;
+    Origin origin;
+    Listing listing;
+    Framing framing;
+    Finding *findings; /* one for each source */
+    Samples samples;   /* which borrow their texts, and have no id_token in them yet */
+} Selection;
+
+/* Where the cuts go. */
+typedef struct Sink {
+    const char *task; /* for progress */
+    void *context;
+    /* Optional, on any thread. Sets `held` and the flags in `info` if the cut need not be decoded. */
+    bool (*holds)(void *context, const Cut *cut, ClipInfo *info, bool *held, Error *err);
+    /* Optional, once for each distinct cut. `video` is NULL for one that is held. */
+    bool (*take)(void *context, const Cut *cut, const Array *video, const ClipInfo *info, Error *err);
+} Sink;
+
+/* Opens no clip. Fails if it finds none. Call selection_free whatever it returns. */
+bool selection_list(Selection *selection, const Job *job, Origin origin, Error *err);
+/* Surveys the sources, and gives them their samples. */
+bool selection_choose(Selection *selection, DigestMemo *memo, Error *err);
+/* Hands every cut to the sink. A source with one that does not decode is skipped, and loses its samples. */
+bool selection_decode(Selection *selection, const Sink *sink, Error *err);
+/* Fails if no sample is left. */
+bool selection_check(const Selection *selection, Error *err);
+void selection_free(Selection *selection);
+
+/* The source's caption with its id_token, for memory_free. */
+char *selection_caption(const Selection *selection, int64_t source, Error *err);

@@ -1,0 +1,23 @@
+/* What must be known of a source before its samples can be chosen. */
+#pragma once
+
+#include "data/digest.h"
+#include "media/clip.h"
+
+typedef struct Survey {
+    Digest content;
+    ClipInfo info;
+} Survey;
+
+/* The arguments of clip_survey. */
+typedef struct SurveyScope {
+    double fps;
+    int64_t enough;
+    bool whole;
+} SurveyScope;
+
+/* Opens only a source that the memo does not know. It may run on any thread. */
+bool survey_take(DigestMemo *memo, ClipFile file, SurveyScope scope, Survey *survey, const Observer *observer,
+                 Error *err);
+/* Such as "12 frames at 60 fps, which give 4 at 16 fps". */
+ShortText survey_length_text(const Survey *survey);

@@ -1,0 +1,75 @@
+/* reel inspect on datasets, as a user runs it. */
+#include "media/clip.h"
+#include "storage/files.h"
+#include "support/footage.h"
+#include "support/program.h"
+
+#include <string.h>
+
+static void put(const char *name, const char *text) { test_file(name, text, (int64_t)strlen(text)); }
+
+TEST(there_must_be_something_to_inspect) {
+    EXITS(RUN("inspect"), 2, "reel inspect clips/");
+    EXITS(RUN("inspect", "nowhere"), 2, "nowhere does not exist");
+    EXITS(RUN("inspect", "one", "two"), 2, "unexpected argument 'two'");
+    put("d/a.safetensors", "");
+    assert_non_null(strstr(EXITS(RUN("inspect", "d"), 2, "no usable clip").out, "skipped   d/a.safetensors"));
+}
+
+#ifdef REEL_WITH_MEDIA
+static void put_data(void) {
+    /* Red in the middle, and blue at the sides, which the crop loses. */
+    Footage video = {"color=red:32x32:r=8,trim=end_frame=9,pad=96:32:32:0:blue,format=rgb24", "png"};
+    footage_file("d/a.mov", video);
+    footage_file("d/b.mov", video);
+    footage_file("d/c.png", (Footage){"color=lime:16x16,trim=end_frame=1,format=rgb24", "png"});
+    put("d/a.txt", "a red square");
+    put("d/c.txt", "qqqqqqqq zzzzzzzz xxxxxxxx");
+    put("d/empty.mp4", "");
+    put("d/notes.pdf", "");
+}
+
+TEST(each_file_has_its_fate_and_nothing_is_written) {
+    put_data();
+    put("c.yaml", "height: 32\nwidth: 32\nnum_frames: 9\ndata: other\n");
+    assert_string_equal(RUN_OK("inspect", "c.yaml", "frame_extraction=chunks", "d").out,
+                        "used      d/a.mov: video, 32 high and 96 wide at 8 fps; 2 samples of 9x32x32\n"
+                        "used      d/b.mov: video, 32 high and 96 wide at 8 fps; 2 samples of 9x32x32; no caption; a "
+                        "duplicate of d/a.mov\n"
+                        "used      d/c.png: image, 16 high and 16 wide; 1 sample of 1x32x32\n"
+                        "left out  d/notes.pdf: neither a clip, a caption, a listing nor a plain tar shard\n"
+                        "skipped   d/empty.mp4: the file is empty; copy or download it again\n"
+                        "Files: 3 used, 1 skipped, 1 left out; 0 damaged, 1 duplicate\n"
+                        "Captions: 1 missing, 0 cut at 512 tokens (counting words, as there is no tokenizer)\n"
+                        "Samples: 4 from videos, 1 from images\n"
+                        "  4 samples of 9 frames, 32 high and 32 wide\n"
+                        "  1 sample of 1 frame, 32 high and 32 wide\n");
+    assert_false(path_exists(test_path("out")));
+}
+
+TEST(the_captions_that_are_cut_are_those_that_prepare_cuts) {
+    put_data();
+    put("c.yaml", "model: " FIXTURES "/wan\ndata: d\nheight: 16\nwidth: 16\nnum_frames: 5\nmax_sequence_length: 16\n");
+    const char *out = RUN_OK("inspect", "c.yaml").out;
+    assert_non_null(strstr(out, "1x16x16; its caption is cut\n"));
+    assert_non_null(strstr(out, "1 cut at 16 tokens\n"));
+    EXITS(RUN("prepare", "c.yaml"), 0, "=16 tokens (1): d/c.png\n");
+}
+
+TEST(the_sheet_shows_the_crops_and_replaces_no_clip) {
+    put_data();
+    assert_non_null(strstr(RUN_OK("inspect", "d", "height=32", "width=32", "out=sheet.png").out, "1x32x32; tile 3\n"));
+    Bundle sheet = {0};
+    OK(clip_read(test_path("sheet.png"), &(ClipRequest){1, .channels = 3}, &sheet, NULL, NULL, &test_error));
+    const Array *picture = bundle_require(&sheet, "video", DTYPE_F32, SHAPE(1, 3, 1, 200, 592), &test_error);
+    OK(picture);
+    static const int64_t columns[] = {4, 195, 200, 391, 396, 587};
+    for (int64_t i = 0; i < COUNT(columns); i++)
+        for (int64_t c = 0; c < 3; c++)
+            assert_float_equal(((const float *)picture->data)[(c * 200 + 100) * 592 + columns[i]], c == i / 4 ? 1 : -1,
+                               0.03);
+    bundle_free(&sheet);
+    EXITS(RUN("inspect", "d", "out=./d/c.png"), 2, "would overwrite one of the clips");
+    EXITS(RUN("inspect", "d", "out=sheet.jpg"), 2, "is not a .png file");
+}
+#endif
