@@ -1,5 +1,6 @@
 /* reel inspect PATH: hands the path to the first describer that knows its kind. */
 #include "commands/commands.h"
+#include "convert/describe.h"
 #include "data/inspection.h"
 #include "data/record_files.h"
 #include "data/records_describe.h"
@@ -10,6 +11,11 @@ typedef struct Subject {
     const Observer *observer;
     bool is_known; /* a describer sets it, unless the path is of another kind */
 } Subject;
+
+static bool describe_weights(Subject *subject, Error *err) {
+    subject->is_known = weights_found_at(subject->path);
+    return !subject->is_known || weights_describe(subject->path, subject->observer, err);
+}
 
 static bool describe_records(Subject *subject, Error *err) {
     Strings files = {0};
@@ -47,7 +53,8 @@ static bool describe_dataset(Subject *subject, Error *err) {
 }
 
 /* A dataset can look like anything, so it comes last. */
-static bool (*const describers[])(Subject *subject, Error *err) = {describe_records, describe_dataset};
+static bool (*const describers[])(Subject *subject, Error *err) = {describe_weights, describe_records,
+                                                                   describe_dataset};
 
 bool command_inspect(const Config *config, const Observer *observer, Error *err) {
     Subject subject = {text_is_empty(config->path) ? config->data : config->path, config, observer};
