@@ -67,7 +67,7 @@ TEST(each_trainers_table_is_found_with_its_columns) {
          "{\"file_name\":\"a.mp4\",\"caption\":\"one\"}\n{\"file_name\":\"sub/b.PNG\",\"caption\":" TWO "}"},
         {"metadata.json",
          "{\"data\":[{\"video\":\"a.mp4\",\"prompt\":[\"one\",\"1\"]},{\"image\":\"sub/b.PNG\",\"prompt\":" TWO "}]}"},
-        {"dataset.json", "[\n {\n  \"caption\": \"one\",\n  \"media_path\": \"./a.mp4\"\n },\n {\"caption\":" TWO
+        {"dataset.json", "[\n {\n  \"caption\": \"one\",\n  \"media_path\": \"./a.mp4\",\n },\n {\"caption\":" TWO
                          ",\"media_path\":\"sub\\\\b.PNG\"},\n]"},
         {"mine.jsonl", "\xEF\xBB\xBF{\"video_path\":\"a.mp4\",\"caption\":\" one "
                        "\",\"n\":NaN}\r\n\r\n{\"image_path\":\"sub/b.PNG\",\"caption\":" TWO "}\r\n"},
@@ -90,9 +90,10 @@ TEST(a_csv_as_people_save_it_gives_the_clean_files_result) {
         "video,prompt\n# a note, here, too\na.mp4,one,,\nsub/b.PNG,two, \"too\"\n",
         "a.mp4,one\nsub/b.PNG," CSV_TWO "\n"};
     for (int i = 0; i < COUNT(texts); i++) expect_usual("metadata.csv", texts[i]);
-    put("d/Cafe\xCC\x81.mp4", "");
-    put("d/t.csv", "video,prompt\nCaf\xE9.mp4,\"line\r\nbreak \x80\"\na.mp4,\"Hi\" she said\n");
-    LISTS("d/t.csv", "Cafe\xCC\x81=line\nbreak €|a=\"Hi\" she said");
+    put("d/Cafe\xCC\x81 1.mp4", "");
+    put("d/t.csv", "video,prompt\nCaf\xE9\xA0"
+                   "1.mp4,\"line\r\nbreak \x80\"\na.mp4,\"Hi\" she said\n");
+    LISTS("d/t.csv", "Cafe\xCC\x81 1=line\nbreak €|a=\"Hi\" she said");
     HEARD(listener, "read as Windows-1252");
     static const char utf16[] = "\xFF\xFE"
                                 "f\0i\0l\0e\0\t\0t\0e\0x\0t\0\n\0a\0.\0m\0p\0"
@@ -224,7 +225,7 @@ static void put_mix(void) {
     put("d/sub/b.txt", "In this video, two");
     for (int i = 0; i < 3; i++) put(test_format("e/%d.mp4", i), "");
     put("e/t.csv", "file,words\n0.mp4,The video shows x\n1.mp4,y\n2.mp4,z\n");
-    put("mix.json", "{\"datasets\": [{\"data_root\": \"d\", \"dataset_type\": \"video\", \"id_token\": null, "
+    put("mix.json", "{\"datasets\": [{\"data_root\": \"d\", \"dataset_type\": \"Video \", \"id_token\": null, "
                     "\"remove_common_llm_caption_prefixes\": true},"
                     "{\"dataset_file\": \"e/t.csv\", \"rename_columns\": {\"words\": \"caption\"}}]}");
 }
@@ -235,7 +236,7 @@ TEST(finetrainers_entries_mix_equally_and_tidy_their_captions) {
     HEARD(listener, "repeated 3 times");
     HEARD(listener, "not of its entry's dataset_type (1)");
     put("mix.json", "{\"datasets\": [{\"data_root\": \"d\", \"remove_common_llm_caption_prefixes\": true}, "
-                    "{\"data_root\": \"d/sub\", \"num_repeats\": 5}]}");
+                    "{\"data_root\": \"d/sub\", \"num_repeats\": \"5\"}]}");
     LISTS("mix.json", "a=one|sub/b=two|b=In this video, two*5");
     static const char *const faults[][2] = {
         {"\"data_root\": \"someone/on-the-hub\"", "entry 1: data_root=someone/on-the-hub does not exist"},

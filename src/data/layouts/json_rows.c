@@ -85,8 +85,20 @@ static const char *value_end(const char *at) {
     return at;
 }
 
+/* A comma before a closing bracket, which editing by hand leaves behind, counts as a space. */
+static json_t *parse_record(const char *start, const char *end, Error *err) {
+    char *text = text_format(err, "%.*s", (int)(end - start), start);
+    for (char *at = text; at && *at; at = *at == '"' ? (char *)value_end(at) : at + 1) {
+        const char *next = *at == ',' ? at + 1 + strspn(at + 1, " \t\n") : "";
+        if (*next == '}' || *next == ']') *at = ' ';
+    }
+    json_t *value = text ? json_parse(text, end - start, err) : NULL;
+    memory_free(text);
+    return value;
+}
+
 static bool read_value(Table *table, const char *at, const char *end, int64_t line, Error *err) {
-    json_t *value = json_parse(at, end - at, err);
+    json_t *value = parse_record(at, end, err);
     bool ok = (value || fail_within(err, "the record that starts on line %" PRId64, line)) &&
               may_go_on(table->walk->options.observer, err) && add_value(table, value, line, err);
     json_decref(value);

@@ -1,8 +1,10 @@
 #include "data/layouts/mix.h"
 
+#include "config/nearest.h"
 #include "data/layouts/columns.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { REPEAT_LIMIT = 10000, SIDE_LIMIT = 16384, LENGTH_LIMIT = 100000 };
@@ -44,7 +46,9 @@ static const json_t *given(const json_t *entry, const char *key) {
 }
 
 static int64_t count_in(const json_t *value, int64_t limit) {
-    double number = json_number_value(value);
+    const char *text = json_string_value(value);
+    bool is_digits = text && !text[strspn(text, "0123456789")];
+    double number = is_digits ? (double)strtoll(text, NULL, 10) : json_number_value(value);
     return number >= 1 && number <= (double)limit && number == floor(number) ? (int64_t)number : 0;
 }
 
@@ -70,16 +74,20 @@ static bool read_sizes(const json_t *entry, Pool *pool, Collection *collection, 
     return sizes != NULL;
 }
 
+static bool says(const json_t *value, const char *word) {
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    ShortText first;
+    return next_word(&text, &first) && names_match(first.s, word) && !next_word(&text, &first);
+}
+
 static bool read_choices(const json_t *entry, Walk *walk, Collection *collection, Error *err) {
     static const char *const modes[][2] = {{"bicubic", "stretch"}, {"resize_crop", "cover"}, {"center_crop", "crop"}};
-    const char *mode = json_string_value(given(entry, "reshape_mode"));
+    const json_t *mode = given(entry, "reshape_mode"), *type = given(entry, "dataset_type");
     for (int i = 0; mode && i < COUNT(modes); i++)
-        if (text_equal(mode, modes[i][0])) collection->resize_mode = modes[i][1];
-    if (given(entry, "reshape_mode") && !collection->resize_mode)
-        return refuse("reshape_mode", "bicubic, resize_crop or center_crop", err);
-    const char *type = json_string_value(given(entry, "dataset_type"));
-    if (type) walk->only = text_equal(type, "video") ? CLIP_VIDEO : text_equal(type, "image") ? CLIP_IMAGE : CLIP_NONE;
-    if (given(entry, "dataset_type") && !walk->only) return refuse("dataset_type", "video or image", err);
+        if (says(mode, modes[i][0])) collection->resize_mode = modes[i][1];
+    if (mode && !collection->resize_mode) return refuse("reshape_mode", "bicubic, resize_crop or center_crop", err);
+    walk->only = says(type, "video") ? CLIP_VIDEO : says(type, "image") ? CLIP_IMAGE : CLIP_NONE;
+    if (type && !walk->only) return refuse("dataset_type", "video or image", err);
     const json_t *repeats = given(entry, "num_repeats"), *token = given(entry, "id_token");
     if (repeats && !count_in(repeats, REPEAT_LIMIT))
         return refuse("num_repeats", "a whole number from 1 to 10000", err);

@@ -92,11 +92,13 @@ static char *joined(const char *folder, const char *name, Error *err) {
     return path;
 }
 
-/* Form 0 has forward slashes. Forms 1 and 2 also compose or take apart accents, which macOS and others differ in. */
+/* Form 0 has forward slashes and plain spaces. Forms 1 and 2 also compose or take apart accents, which macOS and others
+ * differ in. */
 static char *respelled(const char *folder, const char *written, int form, Error *err) {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)written;
     char *name = form == 0 ? strdup(written) : (char *)(form == 1 ? utf8proc_NFC : utf8proc_NFD)(bytes);
     for (char *at = name; at && (at = strchr(at, '\\'));) *at = '/';
+    for (char *at = name; at && (at = strstr(at, "\xC2\xA0")); *at = ' ') memmove(at, at + 1, strlen(at));
     char *path = joined(folder, name ? name : written, err);
     free(name);
     return path;
