@@ -81,16 +81,17 @@ static Patch patch_of(Matrix m, int64_t row, int64_t rows, int64_t column, int64
                    m.partner};
 }
 
-INLINE Vec fetch_from(const Patch *p, int64_t line, int64_t start) {
+static __attribute__((noinline)) Vec fetch_from(const Patch *p, int64_t line, int64_t start) {
     int64_t index = line * p->stride + start, count = line < p->lines ? p->length - start : 0;
     Vec own = fetch(p->dtype, p->data, index, count);
     return p->sign != 0 ? own + p->sign * fetch(p->dtype, p->data, index + p->partner, count) : own;
 }
 
-/* The same for a whole vector of float32. */
-INLINE Vec load_from(const Patch *p, int64_t line, int64_t start) {
-    const float *own = (const float *)p->data + line * p->stride + start;
-    return p->sign != 0 ? load(own) + p->sign * load(own + p->partner) : load(own);
+/* The same for a whole vector. */
+INLINE Vec load_from(const Patch *p, DType dtype, int64_t line, int64_t start) {
+    int64_t index = line * p->stride + start;
+    Vec own = fetch(dtype, p->data, index, LANES);
+    return p->sign != 0 ? own + p->sign * fetch(dtype, p->data, index + p->partner, LANES) : own;
 }
 
 /* Starts fetching lines first .. last - 1 into the L2 cache. */
@@ -107,8 +108,11 @@ INLINE void prefetch_lines(const Patch *p, int64_t first, int64_t last) {
 
 /* Reads the square of LANES lines from `line`, LANES long from `start`, transposed. */
 INLINE void fetch_square(const Patch *p, int64_t line, int64_t start, Vec square[LANES]) {
-    if (p->dtype == DTYPE_F32 && line + LANES <= p->lines && start + LANES <= p->length) {
-        UNROLLED for (int i = 0; i < LANES; i++) square[i] = load_from(p, line + i, start);
+    bool whole = line + LANES <= p->lines && start + LANES <= p->length;
+    if (whole && p->dtype == DTYPE_BF16) {
+        UNROLLED for (int i = 0; i < LANES; i++) square[i] = load_from(p, DTYPE_BF16, line + i, start);
+    } else if (whole && p->dtype == DTYPE_F32) {
+        UNROLLED for (int i = 0; i < LANES; i++) square[i] = load_from(p, DTYPE_F32, line + i, start);
     } else {
         UNROLLED for (int i = 0; i < LANES; i++) square[i] = fetch_from(p, line + i, start);
     }
@@ -119,8 +123,8 @@ INLINE void fetch_square(const Patch *p, int64_t line, int64_t start, Vec square
 INLINE void copy_line(const Patch *p, int64_t line, float *to, int64_t step) {
     int64_t start = 0, whole = p->dtype == DTYPE_F32 && line < p->lines ? p->length - TILE_COLUMNS : -1;
     for (; start <= whole; start += TILE_COLUMNS, to += step) {
-        store(to, load_from(p, line, start));
-        store(to + LANES, load_from(p, line, start + LANES));
+        store(to, load_from(p, DTYPE_F32, line, start));
+        store(to + LANES, load_from(p, DTYPE_F32, line, start + LANES));
     }
     for (; start < p->length; start += TILE_COLUMNS, to += step) {
         store(to, fetch_from(p, line, start));
