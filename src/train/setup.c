@@ -102,10 +102,11 @@ static bool prepare_data(Run *run, Error *err) {
 
 static bool announce_new_run(const Run *run) {
     const Model *model = run->job.model;
-    const char *start = !text_is_empty(model->options.weights)  ? model->options.weights
-                        : run->learner.network->options.weights ? "the pretrained model"
-                                                                : "fresh weights";
-    tell(run->job.observer, REEL_INFO, "no checkpoint in %s, so the run starts from %s", run->checkpoint_folder, start);
+    const NetworkOptions *network = &run->learner.network->options;
+    bool is_given = !text_is_empty(model->options.weights), is_fresh = !network->weights || network->fresh_prefix;
+    const char *start = is_given ? model->options.weights : is_fresh ? "fresh weights" : "the pretrained model";
+    tell(run->job.observer, REEL_INFO, "no checkpoint in %s, so the run starts from %s%s", run->checkpoint_folder,
+         start, is_given ? ", at step 0 with a new optimizer" : "");
     return true;
 }
 

@@ -127,6 +127,12 @@ TEST(model_pt_holds_just_what_upstream_saves) {
     }
 }
 
+TEST(a_run_says_what_it_starts_from) {
+    EXITS(TRAIN("model=vdm", ("weights=" VDM_PT), "max_train_steps=1"), 0,
+          "model-1.pt, at step 0 with a new optimizer");
+    EXITS(TRAIN("model=vdm", "dim=8", "dim_mults=1", "max_train_steps=1", "run_name=new"), 0, "from fresh weights");
+}
+
 static const char *sample_from(const char *weights, const char *which, const char *out) {
     RUN_OK("generate", "model=vdm", weights, which, "num_frames=2", "height=4", "width=4", test_format("out=%s", out));
     return test_path(out);
