@@ -105,7 +105,7 @@ TEST(encoded_data_needs_no_encoder_until_that_changes) {
     server_forget(hub->server);
     EXITS(TRAIN(HUB_MODEL, "max_train_steps=1"), 0, "");
     assert_int_equal(server_count(hub->server, "GET /org/*.safetensors *"), 1);
-    Stored *encoder = store_find(hub, ENCODER);
+    Stored *encoder = stored_find(hub, ENCODER);
     encoder->bytes[encoder->size - 4] ^= 1;
     RUN_OK("prepare", HUB_MODEL, "data=clips", SMALL);
     assert_int_equal(server_count(hub->server, "GET /org/*" ENCODER "*"), 1);

@@ -73,13 +73,13 @@ TEST(an_upload_goes_on_from_what_the_server_kept) {
         server_forget(store->server);
         server_fail(store->server, "PUT *bytes [13]000-*", faults[i], 2, NULL);
         OK(put(client(), "gs://b/a b/é?.bin", text));
-        assert_string_equal(store_find(store, "a b/é?.bin")->bytes, text);
+        assert_string_equal(stored_find(store, "a b/é?.bin")->bytes, text);
         assert_int_equal(server_count(store->server, "PUT *bytes \\*/3250*"), 2);
         assert_int_equal(server_count(store->server, "PUT *bytes 0-*"), 1);
-        OK(gcs_remove(client(), "gs://b/a b/é?.bin", &test_error) && !store_find(store, "a b/é?.bin"));
+        OK(gcs_remove(client(), "gs://b/a b/é?.bin", &test_error) && !stored_find(store, "a b/é?.bin"));
     }
     OK(gcs_remove(client(), "gs://b/absent", &test_error) && put(client(), "gs://b/empty", ""));
-    assert_int_equal(store_find(store, "empty")->size, 0);
+    assert_int_equal(stored_find(store, "empty")->size, 0);
 }
 
 TEST(a_lost_session_is_begun_again_and_a_lasting_fault_ends_the_upload) {
@@ -92,7 +92,7 @@ TEST(a_lost_session_is_begun_again_and_a_lasting_fault_ends_the_upload) {
     REFUSED(put(client(), "gs://b/x", "third"), REEL_FAILED, "cannot write gs://b/x: HTTP 503");
     server_fail(store->server, "PUT *", 308, 100, NULL);
     REFUSED(put(client(), "gs://b/x", "fourth"), REEL_FAILED, "kept none of a chunk");
-    assert_string_equal(store_find(store, "x")->bytes, "first");
+    assert_string_equal(stored_find(store, "x")->bytes, "first");
 }
 
 /* The local folder, with all its files. */

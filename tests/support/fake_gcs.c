@@ -78,7 +78,7 @@ static void take_chunk(Store *store, const Request *request, Reply *reply) {
 }
 
 static void use_object(Store *store, const char *name, const Request *request, Reply *reply) {
-    const Stored *file = store_find(store, name);
+    const Stored *file = stored_find(store, name);
     Field generation = form_field(request->query, "generation");
     if (!file || (*generation.s && strtoll(generation.s, NULL, 10) != file->generation)) return;
     if (text_equal(request->method, "DELETE")) {

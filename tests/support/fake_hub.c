@@ -62,7 +62,7 @@ static void handle(void *user, const Request *request, Reply *reply) {
     const char *revision = strstr(request->path, "s/org/name/revision/");
     ShortText before_name = short_text("/org/name/resolve/%s/", hub->commit);
     const char *name = strstr(request->path, before_name.s);
-    const Stored *file = name ? store_find(hub, name + strlen(before_name.s)) : NULL;
+    const Stored *file = name ? stored_find(hub, name + strlen(before_name.s)) : NULL;
     if (revision)
         list(hub, revision + strlen("s/org/name/revision/"), reply);
     else if (text_starts_with(request->path, "/api/"))

@@ -27,14 +27,14 @@ bool store_admits(const Store *store, const Request *request) {
            text_equal(request_header(request, "Authorization").s, short_text("Bearer %s", store->token).s);
 }
 
-Stored *store_find(Store *store, const char *name) {
+Stored *stored_find(Store *store, const char *name) {
     for (Stored *file = store->files; file < store->files + STORED_LIMIT; file++)
         if (file->bytes && text_equal(file->name, name)) return file;
     return NULL;
 }
 
 void store_put(Store *store, const char *name, const void *bytes, int64_t size) {
-    Stored *file = store_find(store, name);
+    Stored *file = stored_find(store, name);
     for (int i = 0; !file && i < STORED_LIMIT; i++)
         if (!store->files[i].bytes) file = &store->files[i];
     assert(file);

@@ -41,7 +41,7 @@ void store_put(Store *store, const char *name, const void *bytes, int64_t size);
 void store_put_text(Store *store, const char *name, const char *text);
 /* Every file under a local folder, with `prefix` before its name. */
 void store_put_folder(Store *store, const char *prefix, const char *folder);
-Stored *store_find(Store *store, const char *name);
+Stored *stored_find(Store *store, const char *name);
 /* Removes the files whose names match the shell pattern. */
 void store_remove(Store *store, const char *pattern);
 

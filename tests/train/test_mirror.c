@@ -14,7 +14,7 @@
 static void change_machine(void) { OK(path_remove(test_path("cache"), &test_error)); }
 
 static void expect_stored(Store *store, const char *name, const char *path) {
-    const Stored *object = store_find(store, name);
+    const Stored *object = stored_find(store, name);
     Mapping file = contents_of(path);
     if (!object || object->size != file.size || memcmp(object->bytes, file.bytes, (size_t)file.size) != 0)
         FAIL("the bucket's %s is absent, or differs from %s", name, path);
@@ -26,7 +26,7 @@ static void expect_result_of_a_local_run(Store *store) {
 }
 
 static bool is_committed(Store *store, const char *step) {
-    return store_find(store, test_format(CHECKPOINTS "%s/state.json", step)) != NULL;
+    return stored_find(store, test_format(CHECKPOINTS "%s/state.json", step)) != NULL;
 }
 
 TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
@@ -41,10 +41,10 @@ TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
     Outcome outcome = EXITS(IN_BUCKET("gcs_metrics=true", "checkpointing_limit=2"), 0, "checkpoints/4\n");
     assert_string_equal(outcome.out, "gs://b/out/run/final\n");
     assert_int_equal(server_count(store->server, "GET /download/*.safetensors*"), 2);
-    assert_true(is_committed(store, "6") && is_committed(store, "4") && store_find(store, "out/run/notes.txt"));
-    assert_false(is_committed(store, "2") || store_find(store, CHECKPOINTS "2/" LORA_FILE));
+    assert_true(is_committed(store, "6") && is_committed(store, "4") && stored_find(store, "out/run/notes.txt"));
+    assert_false(is_committed(store, "2") || stored_find(store, CHECKPOINTS "2/" LORA_FILE));
     assert_true(server_last(store->server, "DELETE *2/state.json*") > server_last(store->server, "PUT *6/state.json*"));
-    file_with("metrics.jsonl", store_find(store, "out/run/metrics/metrics.jsonl")->bytes);
+    file_with("metrics.jsonl", stored_find(store, "out/run/metrics/metrics.jsonl")->bytes);
     for (int step = 0; step < 6; step++) assert_true(logged(step, "learning/loss") > 0);
     assert_true(server_count(store->server, "PUT *out/run/tensorboard/events.out.tfevents.*") > 0);
     expect_result_of_a_local_run(store);
@@ -59,7 +59,7 @@ TEST(a_checkpoint_without_its_marker_or_with_damage_is_passed_over) {
     store_remove(store, "out/run/final/*");
     change_machine();
     EXITS(EXITS(IN_BUCKET("seed=0"), 0, "a checkpoint is damaged"), 0, "checkpoints/2\n");
-    assert_string_equal(store_find(store, CHECKPOINTS "4.set-aside-1/optimizer.safetensors")->bytes, "cut");
+    assert_string_equal(stored_find(store, CHECKPOINTS "4.set-aside-1/optimizer.safetensors")->bytes, "cut");
     expect_result_of_a_local_run(store);
     expect_stored(store, CHECKPOINTS "4/optimizer.safetensors", test_path(CHECKPOINTS "4/optimizer.safetensors"));
 }
@@ -69,7 +69,7 @@ TEST(an_outage_does_not_stop_the_run_and_the_next_start_uploads_it) {
     server_fail(store->server, "PUT *checkpoints/[46]/opt*", 503, 1000, NULL);
     Outcome outcome = EXITS(IN_BUCKET("checkpointing_limit=1"), 1, "the same command on this machine uploads it");
     EXITS(outcome, 1, "the run goes on in");
-    assert_true(is_committed(store, "2") && !is_committed(store, "6") && !store_find(store, RESULT));
+    assert_true(is_committed(store, "2") && !is_committed(store, "6") && !stored_find(store, RESULT));
     server_fail(store->server, "", 0, 0, NULL);
     EXITS(IN_BUCKET("checkpointing_limit=1"), 0, "checkpoints/6\n");
     assert_true(is_committed(store, "6"));
