@@ -35,6 +35,7 @@ static bool count_record(Survey *survey, const RecordFacts *facts, Error *err) {
             !name_index_put(&survey->kind_index, kind.text, place, err))
             return false;
     }
+    assert(survey->kinds.items);
     Kind *kind = &survey->kinds.items[place];
     kind->count++;
     kind->most_tokens = MAX(kind->most_tokens, facts->tokens);

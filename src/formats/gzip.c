@@ -71,7 +71,7 @@ Inflater *inflater_new(Mapping file, const InflatePoint *from, Error *err) {
     inflater->headless = from && from->packed;
     if ((inflateInit2(&inflater->stream, inflater->headless ? NO_HEADER : EITHER_HEADER) == Z_OK ||
          out_of_memory(err)) &&
-        (!inflater->headless || start_at(inflater, from, err)))
+        (!from || !from->packed || start_at(inflater, from, err)))
         return inflater;
     inflater_free(inflater);
     return NULL;
