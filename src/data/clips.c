@@ -13,6 +13,7 @@ static bool look_up(void *context, const Cut *cut, ClipInfo *info, bool *held, E
     *held = entry && cut_check_entry(cut, encoder->job->model, &entry->tensors, err);
     if (*held)
         *info = (ClipInfo){.damaged = entry_fact(entry, "damaged") != 0,
+                           .damage_offset = llround(entry_fact(entry, "damage_offset")),
                            .out_of_range = entry_fact(entry, "out_of_range") != 0};
     tensor_file_free(entry);
     return true;
@@ -50,7 +51,9 @@ static bool encode(ClipEncoder *encoder, const Cut *cut, const Array *video, Bun
 
 static bool store(void *context, const Cut *cut, const Array *video, const ClipInfo *info, Error *err) {
     ClipEncoder *encoder = context;
-    Fact facts[] = {{"damaged", info->damaged}, {"out_of_range", info->out_of_range}};
+    Fact facts[] = {{"damaged", info->damaged},
+                    {"damage_offset", (double)info->damage_offset},
+                    {"out_of_range", info->out_of_range}};
     Bundle entry = {0};
     bool ok = !video || (encode(encoder, cut, video, &entry, err) &&
                          shelf_write(&encoder->cache->clips, cut->key, &entry, facts, COUNT(facts), err));

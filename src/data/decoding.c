@@ -8,7 +8,7 @@ static const int64_t WAITING_BYTES = 512 << 20;
 typedef struct Reading {
     Cut cut;
     ClipFile file;
-    bool damaged, out_of_range;
+    ClipInfo info;
     Error *failure; /* or NULL */
 } Reading;
 
@@ -89,8 +89,7 @@ static bool hand_over(void *context, int64_t item, bool worked, Error *err) {
             return false;
         *reading->failure = *err;
     } else {
-        reading->damaged = slot->info.damaged;
-        reading->out_of_range = slot->info.out_of_range;
+        reading->info = slot->info;
         const Array *video = slot->held ? NULL : bundle_find(&slot->pixels, "video");
         if (sink->take && !sink->take(sink->context, &reading->cut, video, &slot->info, err))
             return err->status != REEL_STOPPED && fail_within(err, "encoding %s", reading->file.path);
@@ -104,8 +103,10 @@ static bool note_outcome(Decoding *decoding, int64_t source, Side side, Cut cut,
     const Reading *reading = decoding->readings.items[name_index_find(&decoding->index, cut.key.hex)];
     Listing *listing = &decoding->selection->listing;
     Finding *finding = &decoding->selection->findings[source];
-    (side == SIDE_CONDITION ? &finding->condition : &finding->clip)->info.damaged |= reading->damaged;
-    finding->out_of_range |= reading->out_of_range;
+    ClipInfo *known = side == SIDE_CONDITION ? &finding->condition.info : &finding->clip.info;
+    if (!known->damaged) known->damage_offset = reading->info.damage_offset;
+    known->damaged |= reading->info.damaged;
+    finding->out_of_range |= reading->info.out_of_range;
     if (!reading->failure || finding->is_skipped) return true;
     finding->is_skipped = true;
     const char *path = listing->sources.items[source].file.path;

@@ -47,6 +47,11 @@ static bool remark(Inspection *inspection, bool holds, int64_t *count, const cha
     return !holds || buffer_format(&inspection->line, err, "; %s", text);
 }
 
+static bool remark_on_damage(Inspection *inspection, const char *subject, const ClipInfo *info, Error *err) {
+    ShortText text = short_text("%sdamaged or cut off near offset %" PRId64, subject, info->damage_offset);
+    return remark(inspection, info->damaged, &inspection->damaged, text.s, err);
+}
+
 static bool remark_on_caption(Inspection *inspection, int64_t source, Error *err) {
     if (!inspection->selection.job->model->traits.text_width) return true;
     const char *caption = inspection->selection.listing.sources.items[source].caption;
@@ -99,8 +104,8 @@ static bool tell_of_source(Inspection *inspection, int64_t first, int64_t count,
                err) &&
         remark(inspection, finding->is_uneven, NULL,
                short_text("its condition has %s", survey_length_text(&finding->condition).s).s, err) &&
-        remark(inspection, info->damaged || finding->condition.info.damaged, &inspection->damaged, "damaged or cut off",
-               err) &&
+        remark_on_damage(inspection, "", info, err) &&
+        remark_on_damage(inspection, "its condition is ", &finding->condition.info, err) &&
         remark(inspection, finding->out_of_range, NULL, "values outside [-1, 1]", err) &&
         remark_on_caption(inspection, samples->source, err) && remark_on_copy(inspection, samples->source, err) &&
         remark(inspection, has_sheet && tile < contact_sheet_tile(selection->samples.count, first + count), NULL,

@@ -26,13 +26,13 @@ static bool digest_source(DigestMemo *memo, ClipFile file, Digest *content, cons
 }
 
 static ShortText text_of(const ClipInfo *info) {
-    return short_text("%d %d %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, info->kind, info->damaged,
-                      info->frames, info->source_frames, in_micro(info->height), in_micro(info->width),
-                      in_micro(info->source_fps));
+    return short_text("%d %d %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, info->kind,
+                      info->damaged, info->frames, info->source_frames, in_micro(info->height), in_micro(info->width),
+                      in_micro(info->source_fps), info->damage_offset);
 }
 
 static ClipInfo info_in(ShortText text, double fps) {
-    int64_t numbers[7];
+    int64_t numbers[8];
     char *at = text.s;
     for (int i = 0; i < COUNT(numbers); i++) numbers[i] = strtoll(at, &at, 10);
     return (ClipInfo){.kind = (ClipKind)numbers[0],
@@ -42,6 +42,7 @@ static ClipInfo info_in(ShortText text, double fps) {
                       .height = (double)numbers[4] * MICRO,
                       .width = (double)numbers[5] * MICRO,
                       .source_fps = (double)numbers[6] * MICRO,
+                      .damage_offset = numbers[7],
                       .fps = fps};
 }
 

@@ -119,8 +119,8 @@ bool clip_survey(ClipFile file, double fps, int64_t enough, bool whole, ClipInfo
 }
 
 void clip_warn_of_damage(const char *path, const ClipInfo *info, const Observer *observer) {
-    tell(observer, REEL_WARNING, "%s is damaged or cut off; using the %s frames that were decoded", path,
-         count_text(info->source_frames).s);
+    tell(observer, REEL_WARNING, "%s is damaged or cut off near offset %" PRId64 "; using the frames that decode", path,
+         info->damage_offset);
 }
 
 void clip_shorten(Bundle *clip, int64_t frames) {

@@ -49,9 +49,10 @@ typedef struct ClipInfo {
      * whole source when it gave fewer frames than were asked for. */
     int64_t source_frames;
     double source_fps;
-    bool damaged;      /* part of what was needed is cut off or does not decode; the observer was warned */
-    bool out_of_range; /* a tensor file holds values outside [-1, 1]; the observer was warned */
-    int64_t decoded;   /* what the reading cost */
+    bool damaged;          /* part of what was needed is cut off or does not decode; the observer was warned */
+    int64_t damage_offset; /* in bytes, to within a few frames */
+    bool out_of_range;     /* a tensor file holds values outside [-1, 1]; the observer was warned */
+    int64_t decoded;       /* what the reading cost */
 } ClipInfo;
 
 /* Reads a video, an image, a folder of frames or a tensor file that holds `video`, and puts `video`, of at least one

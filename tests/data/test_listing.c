@@ -154,7 +154,7 @@ TEST(a_damaged_video_is_warned_of_in_every_run) {
     for (int run = 0; run < 2; run++) {
         PREPARE(rig);
         assert_int_equal(calls.clips, !run);
-        HEARD(rig->listener, "a.mkv is damaged or cut off");
+        HEARD(rig->listener, test_format("a.mkv is damaged or cut off near offset %d;", (int)info.st_size / 2));
     }
     rig_close(rig);
 }

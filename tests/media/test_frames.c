@@ -119,6 +119,16 @@ TEST(a_late_window_holds_the_frames_that_reading_from_the_start_gives) {
     }
 }
 
+TEST(damage_in_the_middle_is_named_with_its_offset) {
+    Buffer bytes = bytes_of(footage_file("a.avi", (Footage){"testsrc2=32x32:r=10:d=2,format=rgb24", "png"}));
+    char *signature = memmem(bytes.items + bytes.count * 3 / 4, bytes.count / 4, "\x89PNG", 4);
+    assert_non_null(signature);
+    *signature = 0;
+    Read read = read_at(test_file("a.avi", bytes.items, bytes.count), 10);
+    assert_int_equal(read.info.frames, 20);
+    HEARD(read.listener, test_format("near offset %d;", (int)(signature - bytes.items)));
+}
+
 TEST(a_survey_counts_what_decodes_of_a_long_file_that_is_cut_off) {
     static const char *const names[] = {"a.mp4", "a.mkv"};
     for (int i = 0; i < COUNT(names); i++) {
@@ -195,7 +205,7 @@ TEST(a_file_cut_after_its_index_gives_its_first_frames_and_a_warning) {
         assert_in_range(frames, 5, 35);
         Read start = read_as(path, (ClipRequest){frames, .channels = 3});
         CLOSE(&read.video, &start.video, 0, names[i]);
-        HEARD(read.listener, test_format("cut off; using the %d frames", (int)frames));
+        HEARD(read.listener, "cut off near offset");
         assert_false(read_as(cut(path, 0.7), (ClipRequest){3, .channels = 3}).info.damaged);
     }
 }

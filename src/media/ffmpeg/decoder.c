@@ -128,6 +128,9 @@ static int feed(Decoder *decoder) {
     AVPacket *packet = decoder->packet;
     for (;; av_packet_unref(packet)) {
         int code = av_read_frame(decoder->format, packet);
+        if (!decoder->damaged)
+            decoder->offset =
+                code >= 0 && packet->pos >= 0 ? packet->pos : MIN(avio_tell(decoder->file), avio_size(decoder->file));
         if (code < 0) {
             decoder->damaged |= code != AVERROR_EOF || ended_early(decoder);
             return avcodec_send_packet(decoder->codec, NULL);

@@ -14,6 +14,7 @@ typedef struct Decoder {
     bool is_still;
     bool can_seek, awaits_key_frame;
     bool damaged;       /* something read so far was cut off or did not decode */
+    int64_t offset;     /* of the latest packet, or of the first damage once there is any */
     double packets_end; /* the latest time, in seconds, that any stream has reached */
 } Decoder;
 

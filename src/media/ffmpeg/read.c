@@ -169,6 +169,7 @@ bool read_media_frames(ClipFile file, Frames *frames, ClipInfo *info, const Obse
     info->source_fps = reader.seconds > 0 ? (double)info->source_frames / reader.seconds : 0;
     info->fps = frames->request->fps > 0 ? frames->request->fps : info->source_fps;
     info->damaged = reader.decoder.damaged;
+    info->damage_offset = reader.decoder.offset;
     av_frame_free(&reader.current);
     av_frame_free(&reader.next);
     canvas_free(&reader.canvas);
