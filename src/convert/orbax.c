@@ -15,7 +15,9 @@ static bool read_own_state(Conversion *c, const char *checkpoint, Snapshot *sour
 
 /* The step and the optimizer of a checkpoint, theirs or ours. Other weights have neither. */
 static bool read_state(Conversion *c, Snapshot *source, Error *err) {
-    if (maxdiffusion_found_at(c->in)) return maxdiffusion_open(c->in, true, source, err);
+    bool is_orbax;
+    if (!maxdiffusion_look_at(c->in, &is_orbax, err)) return false;
+    if (is_orbax) return maxdiffusion_open(c->in, true, source, err);
     char *weights = weights_locate(c->in, PART_DENOISER, err), *folder = weights ? path_parent(weights, err) : NULL;
     const char *state = folder ? pool_format(&c->paths, err, "%s/state.json", folder) : NULL;
     bool is_checkpoint = state && text_equal(path_name(weights), "weights.safetensors") && path_exists(state);

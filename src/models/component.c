@@ -44,7 +44,9 @@ char *weights_locate(const char *path, ModelPart part, Error *err) {
 }
 
 TensorFile *weights_open(const char *path, Error *err) {
-    return maxdiffusion_found_at(path) ? maxdiffusion_weights(path, err) : tensor_file_open(path, err);
+    bool is_orbax;
+    if (!maxdiffusion_look_at(path, &is_orbax, err)) return NULL;
+    return is_orbax ? maxdiffusion_weights(path, err) : tensor_file_open(path, err);
 }
 
 typedef struct Sighting {

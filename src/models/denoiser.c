@@ -7,7 +7,9 @@
 
 static bool open_given_weights(const Model *model, NetworkOptions *options, Error *err) {
     const char *given = model->options.weights;
-    if (maxdiffusion_found_at(given)) return (options->weights = maxdiffusion_weights_for(model, given, err)) != NULL;
+    bool is_orbax;
+    if (!maxdiffusion_look_at(given, &is_orbax, err)) return false;
+    if (is_orbax) return (options->weights = maxdiffusion_weights_for(model, given, err)) != NULL;
     char *path = weights_locate(given, PART_DENOISER, err);
     options->weights = path ? weights_open(path, err) : NULL;
     bool ok = options->weights != NULL;

@@ -45,8 +45,15 @@ static void read_text_width(JsonFile *file, void *width) {
     *(int64_t *)width = json_file_int(file, "d_model", 512, 1, WIDTH_LIMIT);
 }
 
-bool settings_read_text_width(const Model *model, int64_t *width, Error *err) {
-    return settings_read_part_if_present(model, PART_TEXT_ENCODER, read_text_width, width, err);
+bool settings_read_model(const Model *model, SettingsReader pipeline, SettingsReader transformer, void *config,
+                         int64_t *text_width, Error *err) {
+    char *path = path_join(model->transformer_folder, "config.json", err);
+    bool ok = path && settings_read_if_present(model->options.folder, "model_index.json", pipeline, config, err) &&
+              (model->measured[PART_DENOISER] || path_exists(path)
+                   ? settings_read_part(model, PART_DENOISER, transformer, config, err)
+                   : settings_read_part_if_present(model, PART_TEXT_ENCODER, read_text_width, text_width, err));
+    memory_free(path);
+    return ok;
 }
 
 void refuse_unless_text(JsonFile *file, const char *key, const char *wanted) {

@@ -68,7 +68,7 @@ TEST(finetrainers_flags_give_the_run_that_our_keys_do) {
     EXITS(outcome, 0, "no effect in reel: enable_precomputation");
     EXITS(outcome, 0, "wandb sync");
     EXITS(TRAIN_LTX("run_name=ours", "write_metrics=false", "max_train_steps=4", "batch_size=2", "lora_rank=2",
-                    "optimizer=adamw", "learning_rate=0.01", "adam_weight_decay=0.1"),
+                    "lora_alpha=64", "optimizer=adamw", "learning_rate=0.01", "adam_weight_decay=0.1"),
           0, "");
     expect_tensors(test_path("out/run/final/" LORA_FILE), test_path("out/ours/final/" LORA_FILE), 0);
 }

@@ -50,11 +50,7 @@ static bool ltx_open(Model *model, Error *err) {
     LtxConfig *cfg = model->config = NEW(LtxConfig, 1, err);
     if (!cfg) return false;
     *cfg = (LtxConfig){.patch = {1, 1, 1}, .text_dim = 4096};
-    if (!settings_read_if_present(model->options.folder, "model_index.json", read_pipeline, cfg, err) ||
-        !settings_read_part_if_present(model, PART_DENOISER, read_transformer, cfg, err))
-        return false;
-    bool has_transformer = cfg->blocks > 0;
-    if (!has_transformer && !settings_read_text_width(model, &cfg->text_dim, err)) return false;
+    if (!settings_read_model(model, read_pipeline, read_transformer, cfg, &cfg->text_dim, err)) return false;
 
     Traits *traits = &model->traits;
     *traits = (Traits){.latent_channels = 3,
@@ -71,7 +67,7 @@ static bool ltx_open(Model *model, Error *err) {
                        .default_image_noise = cfg->is_condition_pipeline ? 0.15 : 0,
                        .default_steps = 50};
     if (!model->options.pixels && !ltx_vae_read_traits(model, traits, err)) return false;
-    if (has_transformer) traits->latent_channels = cfg->channels;
+    if (cfg->blocks) traits->latent_channels = cfg->channels;
     return true;
 }
 

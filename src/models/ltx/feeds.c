@@ -39,7 +39,8 @@ static int64_t count_unmasked(const Array *mask, int64_t clip) {
 
 static const Array *find_mask(const Bundle *batch, Shape shape, Error *err) {
     const Array *mask = bundle_find(batch, "encoder_attention_mask");
-    if (!bundle_require(batch, "encoder_attention_mask", mask ? mask->dtype : DTYPE_I64, shape, err)) return NULL;
+    mask = bundle_require(batch, "encoder_attention_mask", mask ? mask->dtype : DTYPE_I64, shape, err);
+    if (!mask) return NULL;
     for (int64_t b = 0; b < shape.dim[0]; b++) {
         if (count_unmasked(mask, b)) continue;
         error_set(err, REEL_BAD_INPUT, "the tensor \"encoder_attention_mask\" hides every token of clip %" PRId64, b);

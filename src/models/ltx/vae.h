@@ -40,4 +40,4 @@ bool ltx_vae_read(const Model *model, LtxVae *cfg, Error *err);
 Codec *ltx_vae_open(const Model *model, Error *err);
 
 Tensor ltx_vae_encoder(Scope root, const Chunk *chunk, Tensor x);
-Tensor ltx_vae_decoder(Scope root, const Chunk *chunk, Tensor x);
+Tensor ltx_vae_decoder(Scope root, const Chunk *chunk, Tensor latents);

@@ -18,7 +18,7 @@ void snapshot_close(Snapshot *snapshot);
 /* Whether this very folder is one step's. */
 bool maxdiffusion_is_step(const char *folder);
 /* Whether it is a step's folder, its wan_state, or a folder whose highest number is such a step. */
-bool maxdiffusion_found_at(const char *path);
+bool maxdiffusion_look_at(const char *path, bool *found, Error *err);
 
 /* `path` is any of those three; weights->path is then the step's folder. Tensors are decoded when they are loaded. */
 bool maxdiffusion_open(const char *path, bool with_optimizer, Snapshot *snapshot, Error *err);

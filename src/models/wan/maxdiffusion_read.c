@@ -30,12 +30,12 @@ static char *step_folder(const char *path, Error *err) {
     return folder;
 }
 
-bool maxdiffusion_found_at(const char *path) {
-    Error ignored;
-    char *folder = path_is_folder(path) ? step_folder(path, &ignored) : NULL;
-    bool found = folder && maxdiffusion_is_step(folder);
+bool maxdiffusion_look_at(const char *path, bool *found, Error *err) {
+    Error attempt = {0};
+    char *folder = path_is_folder(path) ? step_folder(path, &attempt) : NULL;
+    *found = folder && maxdiffusion_is_step(folder);
     memory_free(folder);
-    return found;
+    return attempt.status != REEL_FAILED || fail(err, REEL_FAILED, "%s", attempt.cause);
 }
 
 /* The others are settings of maxdiffusion's own, which diffusers does not know. */
