@@ -43,13 +43,19 @@ static void expect_their_step(const char *path, bool stacked) {
     snapshot_close(&snapshot);
 }
 
+static bool is_found_at(const char *path) {
+    bool found = false;
+    OK(maxdiffusion_look_at(path, &found, &test_error));
+    return found;
+}
+
 TEST(their_checkpoint_is_read_bit_for_bit_by_any_of_its_folders) {
     static const char *const paths[] = {THEIR_STEP, THEIR_STEP "/", THEIR_STEP "/wan_state", THEIRS "/checkpoints"};
     for (int64_t i = 0; i < COUNT(paths); i++) {
-        assert_true(maxdiffusion_found_at(paths[i]));
+        assert_true(is_found_at(paths[i]));
         expect_their_step(paths[i], true);
     }
-    assert_false(maxdiffusion_found_at(THEIRS "/transformer"));
+    assert_false(is_found_at(THEIRS "/transformer"));
 }
 
 TEST(what_is_written_has_their_arrays_and_reads_back) {
