@@ -2,8 +2,11 @@
 #include "convert/rig.h"
 
 #include "commands/commands.h"
+#include "support/faults.h"
 #include "support/listener.h"
 #include "support/settings.h"
+
+#include <unistd.h>
 
 static void expect_files(int64_t count) {
     Strings names = {0};
@@ -39,6 +42,28 @@ TEST(a_stopped_conversion_leaves_nothing) {
     listener->stop_after = 5;
     REFUSED(command_convert(config, &listener->observer, &test_error), REEL_STOPPED, "stopped");
     expect_files(0);
+    config_free(config);
+}
+
+static bool attempt_conversion(const void *config) {
+    unlink(((const Config *)config)->out);
+    return command_convert(config, NULL, &test_error);
+}
+
+/* The last sync comes after the file has appeared. */
+static void expect_whole_or_nothing(const void *config) {
+    const char *out = ((const Config *)config)->out;
+    if (path_exists(out)) tensor_file_free(opened(out));
+    OK(path_remove(out, &test_error));
+    expect_files(0);
+}
+
+TEST(each_failed_allocation_or_write_leaves_the_whole_file_or_nothing) {
+    OK(folder_create(test_path("place"), &test_error));
+    Config *config = settings_new(WORDS(("in=" WAN "/lora/pytorch_lora_weights.safetensors"), "to=comfyui",
+                                        test_format("out=%s", test_path("place/a.safetensors"))));
+    sweep_faults((Sweep){attempt_conversion, config, expect_whole_or_nothing});
+    expect_whole_or_nothing(config);
     config_free(config);
 }
 
