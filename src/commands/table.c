@@ -36,9 +36,9 @@ static const Command commands[] = {
      command_prepare},
 #endif
 #ifdef HAS_inspect
-    {{"inspect", "Describe a dataset or TFRecords, and list what is wrong",
-      "Loads no weights. For a dataset it gives each file's fate, the buckets, missing and cut captions, and "
-      "duplicates. With out, it draws the crops that the model will see.",
+    {{"inspect", "Describe a dataset, weights or a checkpoint, and list what is wrong",
+      "For weights it says what they are, and checks every tensor. For a dataset it gives each file's fate, the "
+      "buckets, missing and cut captions, and duplicates. With out, it draws the crops that the model will see.",
       "clips/ num_frames=33 height=480 width=832 out=sheet.png", .bare_key = "path"},
      FOR_INSPECT,
      command_inspect},

@@ -8,8 +8,8 @@
 
 #define CONFIG_ENTRY "diffusers_config"
 
-static const ComponentKind *const kinds[] = {&wan_transformer_kind, &ltx_transformer_kind, &wan_vae_kind, &ltx_vae_kind,
-                                             &t5_kind};
+static const ComponentKind *const kinds[] = {
+    &wan_transformer_kind, &ltx_transformer_kind, &wan_vae_kind, &ltx_vae_kind, &t5_kind, NULL};
 
 /* What bundles of components, and training wrappers, put before the names. */
 static const char *const prefixes[] = {"",
@@ -56,7 +56,7 @@ typedef struct Sighting {
 } Sighting;
 
 static Sighting sight(const TensorFile *file, ModelPart part) {
-    for (int64_t k = 0; k < COUNT(kinds); k++)
+    for (int64_t k = 0; kinds[k]; k++)
         for (int64_t p = 0; kinds[k]->part == part && p < COUNT(prefixes); p++)
             for (Naming naming = NAMING_DIFFUSERS; naming <= NAMING_ORIGINAL; naming++)
                 if (bundle_find(&file->tensors, short_text("%s%s", prefixes[p], kinds[k]->markers[naming]).s))

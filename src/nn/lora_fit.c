@@ -56,7 +56,7 @@ bool lora_file_fit(LoraFile *lora, const TensorFile *weights, const Observer *ob
     Unused unused = {0};
     bool ok =
         fit_matrices(lora, &weights->tensors, &unused, err) && fit_differences(lora, &weights->tensors, &unused, err);
-    if (ok && lora->file->tensors.entries.count == 0) {
+    if (ok && unused.count && lora->file->tensors.entries.count == 0) {
         fail(err, REEL_BAD_INPUT, "its tensors, such as \"%.*s\", belong to no linear layer of the model",
              (int)strcspn(unused.names.items, ","), unused.names.items);
         ok = advise(err, "use a LoRA that was trained for this model");

@@ -1,7 +1,10 @@
 /* maxdiffusion's configs. */
 #include "train/training_rig.h"
 
-#define CONFIG FIXTURES "/config/maxdiffusion.yml"
+#include "config/maxdiffusion_keys.h"
+#include "config/nearest.h"
+
+#define CONFIG (FIXTURES "/config/maxdiffusion.yml")
 #define MOVED(...) RUN("train", CONFIG, ("model=" WAN), "activations_dtype=float32", __VA_ARGS__)
 
 TEST(the_config_trains_as_our_own_keys_do_and_names_the_ignored_once) {
@@ -14,6 +17,14 @@ TEST(the_config_trains_as_our_own_keys_do_and_names_the_ignored_once) {
            "height=16", "width=32", "num_frames=5", "max_train_steps=3", "learning_rate=0.002", "seed=4",
            "max_sequence_length=16");
     expect_tensors(test_path("out/moved/final/transformer"), test_path("out/ours/final/transformer"), 0);
+}
+
+TEST(none_of_its_own_keys_is_hidden_by_one_of_ours) {
+    for (int i = 0; i < config_key_count; i++) {
+        const char *aliases = test_format("%s %s", config_keys[i].about.name, config_keys[i].about.aliases);
+        for (ShortText name; next_word(&aliases, &name);)
+            if (maxdiffusion_key_find(name.s)) FAIL("%s is in both tables", name.s);
+    }
 }
 
 TEST(its_synthetic_data_is_ours_and_a_lora_can_be_asked_for) {

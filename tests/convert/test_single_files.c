@@ -66,7 +66,7 @@ TEST(the_folder_of_wans_own_release_is_a_model) {
                  "layer.0.layer_norm", "norm1", "layer.1.layer_norm", "norm2",
                  "layer.0.SelfAttention.relative_attention_bias", "pos_embedding.embedding", "layer.0.SelfAttention",
                  "attn", "layer.1.DenseReluDense", "ffn", "wi_0", "gate.0", "wi_1", "fc1", ".wo.", ".fc2."));
-    CONVERT(("in=" WAN), "to=comfyui", "out=release" WEIGHTS_FILE);
+    CONVERT(("in=" WAN), "to=comfyui", ("out=release" WEIGHTS_FILE));
     make_single_file(WAN "/vae", "release/Wan2.1_VAE.pth", SAME_NAMES);
     file_with("release/config.json", "{\"_class_name\": \"WanModel\", \"dim\": 24}");
     file_with("release/google/umt5-xxl/tokenizer.json", text_of(WAN "/tokenizer/tokenizer.json"));
