@@ -74,12 +74,12 @@ def report(name: str, probe: Settings, rounds: Rounds) -> None:
     gigaflops = rounds["reel"][0]["flops_per_step"] / 1e9
     print(f"\n{name}: {probe['trainable_parameters']:,} trained parameters, {gigaflops:.4g} GFLOP a step; ", end="")
     print(f"torch {probe['torch']} with {probe['adamw']} AdamW\n")
-    print("|          | step, s | range of rounds | peak, GB | reel's speed | reel's memory |")
-    print("|----------|--------:|----------------:|---------:|-------------:|--------------:|")
+    print("|          |  step, s |      range of rounds | peak, GB | reel's speed | reel's memory |")
+    print("|----------|---------:|---------------------:|---------:|-------------:|--------------:|")
     for runner in rounds:
         spread = f"{min(times[runner]):.3g} to {max(times[runner]):.3g}"
         ratios = f"{seconds[runner] / seconds['reel']:11.2f}x | {peaks['reel'] / peaks[runner]:12.2f}x"
-        print(f"| {runner:8} | {seconds[runner]:7.3g} | {spread:>15} | {peaks[runner] / 1e9:8.2f} | {ratios} |")
+        print(f"| {runner:8} | {seconds[runner]:8.3g} | {spread:>20} | {peaks[runner] / 1e9:8.2f} | {ratios} |")
     sys.stdout.flush()
 
 

@@ -8,6 +8,7 @@
 
 enum { LANES = 16, CLIP_COUNT = LANES * DISC_KINDS };
 
+/* A patch spans every frame. Wan knows only relative positions, so motion across tokens takes far longer to learn. */
 static const char TRANSFORMER[] = "{\n"
                                   "  \"_class_name\": \"WanTransformer3DModel\",\n"
                                   "  \"in_channels\": 3,\n"
@@ -37,7 +38,7 @@ static const DemoKey KEYS[] = {
     {"max_grad_norm", "1"},
     {"timestep_sampling", "logit_normal", "flow_weighting_scheme"},
     {"logit_mean", "1.5", "flow_logit_mean"},
-    {"logging_steps", "50"},
+    {"logging_steps", "100"},
     {"checkpointing_limit", "1"},
     {"num_inference_steps", "20"},
     {"guidance_scale", "1"},
