@@ -96,8 +96,8 @@ def test_a_lora_keeps_its_strength_in_every_form(tmp_path, pipeline_class, model
         comfyui = single_file_utils.convert_ltx_transformer_checkpoint_to_diffusers(comfyui)
     for lora in (tmp_path / "diffusers.safetensors", headless, comfyui):
         torch.testing.assert_close(fused(pipeline_class, model, lora), expected)
-    merged = convert(model, tmp_path / "merged.safetensors", f"lora={model / 'lora'}")
-    torch.testing.assert_close(load_file(merged), dict(expected))
+    merged = convert(model, tmp_path / "merged.safetensors", f"lora={model / 'lora'}", "weights_dtype=float32")
+    torch.testing.assert_close({name: value.float() for name, value in load_file(merged).items()}, dict(expected))
 
 
 def test_a_lora_of_musubi_tuner_merges_as_in_diffusers(tmp_path):
