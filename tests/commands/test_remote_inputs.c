@@ -1,5 +1,6 @@
 /* Commands on a model, a LoRA and data that lie on the Hub or in Cloud Storage. */
 #include "support/fake_stores.h"
+#include "support/program.h"
 #include "train/training_rig.h"
 
 #include <stdlib.h>
@@ -30,24 +31,24 @@ TEST(a_build_without_the_libraries_names_them) {
 #define HUB_MODEL "model=org/name"
 #define ENCODER "text_encoder/model.safetensors"
 
-static void put_model(Store *store, const char *prefix) {
+static void put_model(FakeStore *store, const char *prefix) {
     for (const char *const *part = WORDS("transformer", "vae", "text_encoder", "tokenizer", "scheduler"); *part; part++)
-        store_put_folder(store, test_format("%s%s/", prefix, *part), test_format(WAN "/%s", *part));
-    store_put_text(store, test_format("%smodel_index.json", prefix), text_of(WAN "/model_index.json"));
+        fake_put_folder(store, test_format("%s%s/", prefix, *part), test_format(WAN "/%s", *part));
+    fake_put_text(store, test_format("%smodel_index.json", prefix), text_of(WAN "/model_index.json"));
     for (const char *const *name = WORDS("assets/unused.mp4", "unused.safetensors", "vae/unused.bin",
                                          "vae/diffusion_pytorch_model.unused.safetensors");
          *name; name++)
-        store_put_text(store, test_format("%s%s", prefix, *name), "x");
+        fake_put_text(store, test_format("%s%s", prefix, *name), "x");
 }
 
-static Store *start_hub(void) {
-    Store *hub = fake_hub_start();
+static FakeStore *start_hub(void) {
+    FakeStore *hub = fake_hub_start();
     put_model(hub, "");
     return hub;
 }
 
 TEST(plan_and_bench_fetch_configs_alone) {
-    Store *hub = start_hub();
+    FakeStore *hub = start_hub();
     const char *local = RUN_OK("plan", ("model=" WAN), SMALL, "json=true").out;
     const char *remote = RUN_OK("plan", HUB_MODEL, "weights=org/name", "data=org/name", SMALL, "json=true").out;
     assert_memory_equal(local, remote, (size_t)(strstr(local, "peak_bytes") - local));
@@ -59,15 +60,15 @@ TEST(plan_and_bench_fetch_configs_alone) {
 }
 
 TEST(a_command_fetches_only_its_components_and_the_shards_of_their_index) {
-    Store *hub = start_hub();
+    FakeStore *hub = start_hub();
     Mapping weights = contents_of(WAN "/" ENCODER);
     TensorFile *file = safetensors_open(WAN "/" ENCODER, &test_error);
-    store_remove(hub, ENCODER);
-    store_put(hub, "text_encoder/model-00001-of-00001.safetensors", weights.bytes, weights.size);
-    store_put_text(hub, "text_encoder/unused-00001-of-00001.safetensors", "x");
-    store_put_text(hub, ENCODER ".index.json",
-                   test_format("{\"weight_map\": {\"%s\": \"model-00001-of-00001.safetensors\"}}",
-                               file->tensors.entries.items[0]->name));
+    fake_remove(hub, ENCODER);
+    fake_put(hub, "text_encoder/model-00001-of-00001.safetensors", weights.bytes, weights.size);
+    fake_put_text(hub, "text_encoder/unused-00001-of-00001.safetensors", "x");
+    fake_put_text(hub, ENCODER ".index.json",
+                  test_format("{\"weight_map\": {\"%s\": \"model-00001-of-00001.safetensors\"}}",
+                              file->tensors.entries.items[0]->name));
     tensor_file_free(file);
     RUN_OK("encode", ("model=" WAN), PROMPT, "out=local.safetensors");
     RUN_OK("encode", ("model=" WAN), "text_encoder_id=org/name", "tokenizer_id=hf://org/name/tokenizer", PROMPT,
@@ -80,12 +81,12 @@ TEST(a_command_fetches_only_its_components_and_the_shards_of_their_index) {
 }
 
 TEST(a_lora_comes_by_its_repository_or_its_file) {
-    Store *hub = start_hub();
+    FakeStore *hub = start_hub();
     Mapping lora = contents_of(WAN "/lora/" LORA_FILE);
-    store_put(hub, "style.safetensors", lora.bytes, lora.size);
+    fake_put(hub, "style.safetensors", lora.bytes, lora.size);
     const char *const *uses = WORDS(("lora=" WAN "/lora"), "lora=hf://org/name/style.safetensors", "lora=org/name");
     EXITS(RUN("plan", ("model=" WAN), "lora=org/name"), 2, "name one, as in lora=hf://org/name/");
-    store_put(hub, LORA_FILE, lora.bytes, lora.size);
+    fake_put(hub, LORA_FILE, lora.bytes, lora.size);
     for (int i = 0; uses[i]; i++) {
         RUN_OK("replay", i ? HUB_MODEL : "model=" WAN, uses[i], ("batch=" EXPECTED("batch")),
                test_format("out=%d.safetensors", i));
@@ -96,7 +97,7 @@ TEST(a_lora_comes_by_its_repository_or_its_file) {
 }
 
 TEST(encoded_data_needs_no_encoder_until_that_changes) {
-    Store *hub = start_hub();
+    FakeStore *hub = start_hub();
     make_clips();
     RUN_OK("prepare", HUB_MODEL, "data=clips", SMALL);
     assert_int_equal(server_count(hub->server, "*transformer/*.safetensors*"), 0);
@@ -105,7 +106,7 @@ TEST(encoded_data_needs_no_encoder_until_that_changes) {
     server_forget(hub->server);
     EXITS(TRAIN(HUB_MODEL, "max_train_steps=1"), 0, "");
     assert_int_equal(server_count(hub->server, "GET /org/*.safetensors *"), 1);
-    Stored *encoder = stored_find(hub, ENCODER);
+    Stored *encoder = fake_find(hub, ENCODER);
     encoder->bytes[encoder->size - 4] ^= 1;
     RUN_OK("prepare", HUB_MODEL, "data=clips", SMALL);
     assert_int_equal(server_count(hub->server, "GET /org/*" ENCODER "*"), 1);
@@ -113,9 +114,9 @@ TEST(encoded_data_needs_no_encoder_until_that_changes) {
 }
 
 TEST(a_dataset_trains_as_its_local_copy_does_and_a_part_of_it_is_refused_offline) {
-    Store *hub = fake_hub_start();
+    FakeStore *hub = fake_hub_start();
     make_clips();
-    store_put_folder(hub, "", test_path("clips"));
+    fake_put_folder(hub, "", test_path("clips"));
     server_fail(hub->server, "HEAD *3.txt*", 404, 1, NULL);
     EXITS(TRAIN("data=org/name"), 2, "cannot download org/name/3.txt");
     setenv("HF_HUB_OFFLINE", "1", 1);
@@ -130,9 +131,9 @@ TEST(a_dataset_trains_as_its_local_copy_does_and_a_part_of_it_is_refused_offline
 }
 
 TEST(a_stage_has_its_own_remote_data_and_resumes_from_another_cache) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     make_clips();
-    store_put_folder(store, "clips/", test_path("clips"));
+    fake_put_folder(store, "clips/", test_path("clips"));
     EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]"), 0, "");
     Outcome again =
         EXITS(TRAIN("data=", "stages=[{data: 'gs://b/clips', steps: 1}]", "gcs_cache_dir=other"), 0, "resuming");
@@ -141,12 +142,12 @@ TEST(a_stage_has_its_own_remote_data_and_resumes_from_another_cache) {
 }
 
 TEST(a_model_and_a_pattern_of_records_come_from_a_bucket) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     put_model(store, "wan/");
     make_clips();
     RUN_OK("prepare", ("model=" WAN), "data=clips", SMALL, "min_frames=5", "tfrecords_dir=records");
-    store_put_folder(store, "records/", test_path("records"));
-    store_put_text(store, "records/unused.txt", "x");
+    fake_put_folder(store, "records/", test_path("records"));
+    fake_put_text(store, "records/unused.txt", "x");
     EXITS(TRAIN("model=gs://b/wan", "data=gs://b/records/*.tfrec", "run_name=remote", "metrics_file="), 0, "");
     EXITS(TRAIN("data=records", "metrics_file="), 0, "");
     expect_same_file("out/run/final/" LORA_FILE, "out/remote/final/" LORA_FILE);

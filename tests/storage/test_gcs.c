@@ -39,10 +39,10 @@ static int64_t count_under(Gcs *gcs, const char *prefix) {
 }
 
 TEST(a_listing_goes_through_every_page) {
-    Store *store = fake_gcs_start();
-    for (int i = 0; i < 10; i++) store_put_text(store, test_format("a b/%d", i), "123456789");
-    store_put_text(store, "a b/", "");
-    store_put_text(store, "a bc", "");
+    FakeStore *store = fake_gcs_start();
+    for (int i = 0; i < 10; i++) fake_put_text(store, test_format("a b/%d", i), "123456789");
+    fake_put_text(store, "a b/", "");
+    fake_put_text(store, "a bc", "");
     server_fail(store->server, "*pageToken*", CUT_BODY, 2, NULL);
     GcsListing listing = {0};
     OK(gcs_list(client(), "gs://b/a b/", &listing, &test_error));
@@ -56,8 +56,8 @@ TEST(a_listing_goes_through_every_page) {
 }
 
 TEST(no_name_leads_outside_its_folder) {
-    Store *store = fake_gcs_start();
-    store_put_text(store, "data/../../x", "");
+    FakeStore *store = fake_gcs_start();
+    fake_put_text(store, "data/../../x", "");
     REFUSED(count_under(client(), "gs://b/data/") >= 0, REEL_BAD_INPUT, "not a name inside its folder");
     for (const char *const *address = WORDS("gs://", "gs://../x", "gs://b/../x", "gs://B/x", "gs://b//x"); *address;
          address++)
@@ -66,24 +66,24 @@ TEST(no_name_leads_outside_its_folder) {
 
 TEST(an_upload_goes_on_from_what_the_server_kept) {
     static const int faults[] = {LOSE_REPLY, 408, 429, 500, 502, 503, 504};
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     store->chunk_limit = 1000;
     const char *text = repeated("0123456789abc", 250);
     for (int i = 0; i < COUNT(faults); i++) {
         server_forget(store->server);
         server_fail(store->server, "PUT *bytes [13]000-*", faults[i], 2, NULL);
         OK(put(client(), "gs://b/a b/é?.bin", text));
-        assert_string_equal(stored_find(store, "a b/é?.bin")->bytes, text);
+        assert_string_equal(fake_find(store, "a b/é?.bin")->bytes, text);
         assert_int_equal(server_count(store->server, "PUT *bytes \\*/3250*"), 2);
         assert_int_equal(server_count(store->server, "PUT *bytes 0-*"), 1);
-        OK(gcs_remove(client(), "gs://b/a b/é?.bin", &test_error) && !stored_find(store, "a b/é?.bin"));
+        OK(gcs_remove(client(), "gs://b/a b/é?.bin", &test_error) && !fake_find(store, "a b/é?.bin"));
     }
     OK(gcs_remove(client(), "gs://b/absent", &test_error) && put(client(), "gs://b/empty", ""));
-    assert_int_equal(stored_find(store, "empty")->size, 0);
+    assert_int_equal(fake_find(store, "empty")->size, 0);
 }
 
 TEST(a_lost_session_is_begun_again_and_a_lasting_fault_ends_the_upload) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     server_fail(store->server, "PUT *", 410, 1, NULL);
     OK(put(client(), "gs://b/x", "first"));
     server_fail(store->server, "PUT *", SPOIL_REQUEST, 1, NULL);
@@ -92,7 +92,7 @@ TEST(a_lost_session_is_begun_again_and_a_lasting_fault_ends_the_upload) {
     REFUSED(put(client(), "gs://b/x", "third"), REEL_FAILED, "cannot write gs://b/x: HTTP 503");
     server_fail(store->server, "PUT *", 308, 100, NULL);
     REFUSED(put(client(), "gs://b/x", "fourth"), REEL_FAILED, "kept none of a chunk");
-    assert_string_equal(stored_find(store, "x")->bytes, "first");
+    assert_string_equal(fake_find(store, "x")->bytes, "first");
 }
 
 /* The local folder, with all its files. */
@@ -109,15 +109,15 @@ static const char *fetch_folder(const char *address) {
 }
 
 TEST(an_input_follows_the_bucket_and_downloads_only_what_changed) {
-    Store *store = fake_gcs_start();
-    store_put_text(store, "data/kept", repeated("kept", 1000));
-    store_put_text(store, "data/deep/changed", "before");
-    store_put_text(store, "data/gone", "gone");
+    FakeStore *store = fake_gcs_start();
+    fake_put_text(store, "data/kept", repeated("kept", 1000));
+    fake_put_text(store, "data/deep/changed", "before");
+    fake_put_text(store, "data/gone", "gone");
     server_fail(store->server, "GET /download/*", CUT_BODY, 2, NULL);
     assert_string_equal(text_of(test_format("%s/kept", fetch_folder("gs://b/data/"))), repeated("kept", 1000));
     assert_int_equal(server_count(store->server, "*bytes=3000-*"), 1);
-    store_put_text(store, "data/deep/changed", "after");
-    store_remove(store, "data/gone");
+    fake_put_text(store, "data/deep/changed", "after");
+    fake_remove(store, "data/gone");
     server_fail(store->server, "GET /download/*", FLIP_BYTE, 2, NULL);
     REFUSED(fetch_folder("gs://b/data"), REEL_FAILED, "does not match its checksum");
     server_forget(store->server);
@@ -129,8 +129,8 @@ TEST(an_input_follows_the_bucket_and_downloads_only_what_changed) {
 }
 
 /* The other variables still lead to the test's server. */
-static Store *start_with_credentials(void) {
-    Store *store = fake_gcs_start();
+static FakeStore *start_with_credentials(void) {
+    FakeStore *store = fake_gcs_start();
     unsetenv("STORAGE_EMULATOR_HOST");
     store->token = "ya29.first";
     return store;
@@ -167,7 +167,7 @@ static void expect_signed(const char *jwt, EVP_PKEY *key) {
 }
 
 TEST(a_service_account_signs_its_request_for_a_token) {
-    Store *store = start_with_credentials();
+    FakeStore *store = start_with_credentials();
     EVP_PKEY *key = NULL;
     EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_id(EVP_PKEY_RSA, NULL);
     BIO *pem = BIO_new(BIO_s_mem());
@@ -190,7 +190,7 @@ TEST(a_service_account_signs_its_request_for_a_token) {
 }
 
 TEST(a_users_login_is_found_where_gcloud_leaves_it) {
-    Store *store = start_with_credentials();
+    FakeStore *store = start_with_credentials();
     setenv("CLOUDSDK_CONFIG", test_path("gcloud"), 1);
     file_with("gcloud/application_default_credentials.json",
               "\xef\xbb\xbf{\"type\": \"authorized_user\",\r\n\"client_id\": \"id\", \"client_secret\": \"a&b\", "
@@ -205,7 +205,7 @@ TEST(a_users_login_is_found_where_gcloud_leaves_it) {
 }
 
 TEST(a_machines_token_is_renewed_before_it_ends_and_when_it_is_rejected) {
-    Store *store = start_with_credentials();
+    FakeStore *store = start_with_credentials();
     Gcs *gcs = client();
     OK(put(gcs, "gs://b/x", "x") && put(gcs, "gs://b/y", "y"));
     assert_int_equal(server_count(store->server, "GET /computeMetadata/*"), 1);
@@ -219,7 +219,7 @@ TEST(a_machines_token_is_renewed_before_it_ends_and_when_it_is_rejected) {
 }
 
 TEST(without_credentials_only_a_public_bucket_opens) {
-    Store *store = start_with_credentials();
+    FakeStore *store = start_with_credentials();
     server_fail(store->server, "GET /computeMetadata/*", LOSE_REPLY, 100, NULL);
     REFUSED(count_under(client(), "gs://b/") >= 0, REEL_BAD_INPUT, "no credentials were found");
     assert_int_equal(server_count(store->server, "GET /computeMetadata/*"), 1);
@@ -230,7 +230,7 @@ TEST(without_credentials_only_a_public_bucket_opens) {
 }
 
 TEST(an_emulator_gets_no_credentials) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     setenv("GOOGLE_APPLICATION_CREDENTIALS", test_path("absent"), 1);
     OK(put(client(), "gs://b/x", "x"));
     assert_int_equal(server_count(store->server, "*token*") + server_count(store->server, "*Bearer*"), 0);
@@ -243,7 +243,7 @@ TEST(a_faulty_file_of_credentials_is_named_and_never_quoted) {
         {"{\"type\": \"external_account\"}", "of the type \"external_account\""},
         {"{\"type\": \"authorized_user\", \"client_id\": \"secret\"}", "lacks \"client_secret\""},
         {"{\"type\": \"service_account\", \"client_email\": \"a\", \"private_key\": \"secret\"}", "not an RSA key"}};
-    Store *store = start_with_credentials();
+    FakeStore *store = start_with_credentials();
     for (int i = 0; i < COUNT(cases); i++) {
         setenv("GOOGLE_APPLICATION_CREDENTIALS", file_with("key.json", cases[i][0]), 1);
         bool ok = put(client(), "gs://b/x", "x");

@@ -50,11 +50,11 @@ TEST(a_build_without_the_libraries_names_them) {
 
 static const char *weights(void) { return repeated("0123456789abcdefg", 70000); }
 
-static Store *start(void) {
-    Store *hub = fake_hub_start();
-    store_put_text(hub, "hello.txt", "hello\n");
-    store_put_text(hub, WEIGHTS, weights());
-    store_put_text(hub, "empty", "");
+static FakeStore *start(void) {
+    FakeStore *hub = fake_hub_start();
+    fake_put_text(hub, "hello.txt", "hello\n");
+    fake_put_text(hub, WEIGHTS, weights());
+    fake_put_text(hub, "empty", "");
     return hub;
 }
 
@@ -65,7 +65,7 @@ static void expect_weights(void) {
 }
 
 TEST(files_land_in_the_layout_of_huggingface_hub) {
-    Store *hub = start();
+    FakeStore *hub = start();
     const char *path = fetch("org/name", "hello.txt");
     assert_string_equal(path, test_path(REPOSITORY "/snapshots/" COMMIT "/hello.txt"));
     char target[256] = "";
@@ -81,10 +81,10 @@ TEST(files_land_in_the_layout_of_huggingface_hub) {
 }
 
 TEST(a_new_commit_downloads_only_what_changed) {
-    Store *hub = start();
+    FakeStore *hub = start();
     expect_weights();
     hub->commit = "2222222222222222222222222222222222222222";
-    store_put_text(hub, "hello.txt", "again\n");
+    fake_put_text(hub, "hello.txt", "again\n");
     server_forget(hub->server);
     expect_weights();
     assert_int_equal(server_count(hub->server, "GET /files/*"), 0);
@@ -92,7 +92,7 @@ TEST(a_new_commit_downloads_only_what_changed) {
 }
 
 TEST(a_cut_body_is_resumed_however_often_it_breaks) {
-    Store *hub = start();
+    FakeStore *hub = start();
     server_fail(hub->server, "GET /files/*", CUT_BODY, 9, NULL);
     expect_weights();
     assert_int_equal(server_count(hub->server, "GET /files/*bytes=595000-*"), 1);
@@ -100,7 +100,7 @@ TEST(a_cut_body_is_resumed_however_often_it_breaks) {
 }
 
 /* Leaves a part of the weights in the cache. */
-static void interrupt(Store *hub) {
+static void interrupt(FakeStore *hub) {
     listener = listener_new();
     listener->stop_after = 1;
     Remotes *remotes = remotes_new((RemoteOptions){"", "", &listener->observer}, &test_error);
@@ -112,8 +112,8 @@ static void interrupt(Store *hub) {
 }
 
 TEST(a_stopped_download_goes_on_in_the_next_run) {
-    Store *hub = start();
-    store_put_text(hub, WEIGHTS, repeated("x", 3 << 20));
+    FakeStore *hub = start();
+    fake_put_text(hub, WEIGHTS, repeated("x", 3 << 20));
     interrupt(hub);
     assert_int_equal(contents_of(fetch("org/name", WEIGHTS)).size, 3 << 20);
     assert_int_equal(server_count(hub->server, "GET /files/*"), 1);
@@ -121,8 +121,8 @@ TEST(a_stopped_download_goes_on_in_the_next_run) {
 }
 
 TEST(a_server_that_ignores_the_range_starts_the_file_again) {
-    Store *hub = start();
-    store_put_text(hub, WEIGHTS, repeated("xyz", 1 << 20));
+    FakeStore *hub = start();
+    fake_put_text(hub, WEIGHTS, repeated("xyz", 1 << 20));
     interrupt(hub);
     server_fail(hub->server, "GET /files/*", IGNORE_RANGE, 1, NULL);
     assert_true(text_equal(text_of(fetch("org/name", WEIGHTS)), repeated("xyz", 1 << 20)));
@@ -130,7 +130,7 @@ TEST(a_server_that_ignores_the_range_starts_the_file_again) {
 }
 
 TEST(an_altered_body_never_enters_the_cache) {
-    Store *hub = start();
+    FakeStore *hub = start();
     server_fail(hub->server, "GET /files/*", FLIP_BYTE, 4, NULL);
     REFUSED(fetch("org/name", WEIGHTS), REEL_FAILED, "does not match its checksum");
     REFUSED(fetch("org/name", "hello.txt"), REEL_FAILED, "does not match its checksum");
@@ -139,7 +139,7 @@ TEST(an_altered_body_never_enters_the_cache) {
 }
 
 TEST(passing_faults_are_retried_with_growing_pauses) {
-    Store *hub = start();
+    FakeStore *hub = start();
     server_fail(hub->server, "GET /api/*", 429, 1, "RateLimit: \"api\";r=0;t=55");
     OK(fetch("org/name", "empty"));
     HEARD(listener, "HTTP 429; trying again in 55 s");
@@ -153,7 +153,7 @@ TEST(passing_faults_are_retried_with_growing_pauses) {
 }
 
 TEST(another_host_never_gets_the_token) {
-    Store *hub = start();
+    FakeStore *hub = start();
     Server *other = fake_hub_add_lfs_host(hub);
     hub->token = "hf_secret";
     setenv("HF_TOKEN", "hf_secret", 1);
@@ -166,7 +166,7 @@ TEST(another_host_never_gets_the_token) {
 }
 
 TEST(a_gated_model_says_what_to_do) {
-    Store *hub = start();
+    FakeStore *hub = start();
     hub->token = "hf_secret";
     REFUSED(fetch("org/name", "hello.txt"), REEL_BAD_INPUT, "org/name is gated, and no token is set");
     file_with("cache/huggingface/token", "hf_other\n");
@@ -189,7 +189,7 @@ TEST(what_the_hub_lacks_is_named) {
 }
 
 TEST(offline_mode_and_an_outage_use_the_cache) {
-    Store *hub = start();
+    FakeStore *hub = start();
     expect_weights();
     server_fail(hub->server, "*", 503, 100, NULL);
     expect_weights();
@@ -218,12 +218,12 @@ TEST(the_variables_choose_the_cache) {
 }
 
 TEST(nothing_that_the_server_says_leads_outside_the_cache) {
-    Store *hub = start();
+    FakeStore *hub = start();
     const char *const *names = WORDS("../x", "/etc/x", "a/../../x", "a//x", "./x", "a/..", "a\nb", "");
     for (; *names; names++) {
-        store_put_text(hub, *names, "x");
+        fake_put_text(hub, *names, "x");
         REFUSED(fetch("org/name", "hello.txt"), REEL_BAD_INPUT, "not a name inside its folder");
-        store_remove(hub, *names);
+        fake_remove(hub, *names);
     }
     hub->tag = "../../../x";
     REFUSED(fetch("org/name", "hello.txt"), REEL_BAD_INPUT, "no checksum");
@@ -233,7 +233,7 @@ TEST(nothing_that_the_server_says_leads_outside_the_cache) {
 }
 
 TEST(endless_redirects_and_other_protocols_are_refused) {
-    Store *hub = start();
+    FakeStore *hub = start();
     server_fail(hub->server, "GET /[of]*", 302, 100, "Location: /files/0");
     REFUSED(fetch("org/name", "hello.txt"), REEL_BAD_INPUT, "HTTP 302");
     server_fail(hub->server, "GET /org/*", 302, 1, test_format("Location: file://%s", file_with("local", "hello\n")));

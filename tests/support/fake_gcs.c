@@ -25,7 +25,7 @@ static json_t *describe(const Stored *file) {
                      short_text("%" PRId64, file->generation).s, "crc32c", sum_of(file).s);
 }
 
-static void list(const Store *store, const Request *request, Reply *reply) {
+static void list(const FakeStore *store, const Request *request, Reply *reply) {
     Field prefix = form_field(request->query, "prefix"), token = form_field(request->query, "pageToken");
     json_t *listing = json_object(), *items = json_array();
     for (long i = *token.s ? strtol(token.s + strlen("a&b="), NULL, 10) : 0; i < STORED_LIMIT; i++) {
@@ -41,7 +41,7 @@ static void list(const Store *store, const Request *request, Reply *reply) {
     reply_json(reply, 200, listing);
 }
 
-static void begin_upload(Store *store, const Request *request, Reply *reply) {
+static void begin_upload(FakeStore *store, const Request *request, Reply *reply) {
     json_t *wishes = json_loads(request->body, 0, NULL);
     snprintf(store->upload_sum, sizeof store->upload_sum, "%s", json_string_value(json_object_get(wishes, "crc32c")));
     json_decref(wishes);
@@ -55,7 +55,7 @@ static void begin_upload(Store *store, const Request *request, Reply *reply) {
                  (int)strcspn(store->upload.name, " "), store->upload.name);
 }
 
-static void take_chunk(Store *store, const Request *request, Reply *reply) {
+static void take_chunk(FakeStore *store, const Request *request, Reply *reply) {
     Stored *upload = &store->upload;
     Field range = request_header(request, "Content-Range");
     int64_t total = strtoll(path_name(range.s), NULL, 10);
@@ -72,17 +72,17 @@ static void take_chunk(Store *store, const Request *request, Reply *reply) {
     } else if (!text_equal(sum_of(upload).s, store->upload_sum)) {
         reply_text(reply, 400, "{\"error\": {\"message\": \"the CRC32C does not match\"}}");
     } else {
-        store_put(store, upload->name, upload->bytes, upload->size);
+        fake_put(store, upload->name, upload->bytes, upload->size);
         reply_json(reply, 200, describe(upload));
     }
 }
 
-static void use_object(Store *store, const char *name, const Request *request, Reply *reply) {
-    const Stored *file = stored_find(store, name);
+static void use_object(FakeStore *store, const char *name, const Request *request, Reply *reply) {
+    const Stored *file = fake_find(store, name);
     Field generation = form_field(request->query, "generation");
     if (!file || (*generation.s && strtoll(generation.s, NULL, 10) != file->generation)) return;
     if (text_equal(request->method, "DELETE")) {
-        store_remove(store, name);
+        fake_remove(store, name);
         reply->status = 204;
     } else if (text_starts_with(request->path, "/download/")) {
         reply_bytes(reply, request, file->bytes, file->size);
@@ -91,7 +91,7 @@ static void use_object(Store *store, const char *name, const Request *request, R
     }
 }
 
-static void give_token(Store *store, const Request *request, Reply *reply) {
+static void give_token(FakeStore *store, const Request *request, Reply *reply) {
     bool is_metadata = text_equal(request->method, "GET");
     snprintf(store->token_form.s, sizeof store->token_form.s, "%s", request->body);
     if (is_metadata && !text_equal(request_header(request, "Metadata-Flavor").s, "Google"))
@@ -101,11 +101,11 @@ static void give_token(Store *store, const Request *request, Reply *reply) {
 }
 
 static void handle(void *user, const Request *request, Reply *reply) {
-    Store *store = user;
+    FakeStore *store = user;
     const char *path = request->path, *object = strstr(path, "/storage/v1/b/b/o/");
     if (text_equal(path, "/token") || text_equal(path, "/computeMetadata/v1/instance/service-accounts/default/token"))
         give_token(store, request, reply);
-    else if (!store_admits(store, request))
+    else if (!fake_admits(store, request))
         reply_text(reply, 401, "{\"error\": {\"message\": \"who are you\"}}");
     else if (text_equal(path, "/storage/v1/b/b/o"))
         list(store, request, reply);
@@ -117,8 +117,8 @@ static void handle(void *user, const Request *request, Reply *reply) {
         use_object(store, object + strlen("/storage/v1/b/b/o/"), request, reply);
 }
 
-Store *fake_gcs_start(void) {
-    Store *store = store_start(handle);
+FakeStore *fake_gcs_start(void) {
+    FakeStore *store = fake_start(handle);
     store->token_seconds = 3600;
     store->generation = INT64_C(1) << 62;
     return store;

@@ -27,7 +27,7 @@ static void refuse(Reply *reply, int status, const char *code) {
     reply_header(reply, "X-Error-Code: %s", code);
 }
 
-static void list(const Store *hub, const char *revision, Reply *reply) {
+static void list(const FakeStore *hub, const char *revision, Reply *reply) {
     if (!text_equal(revision, "main") && !text_equal(revision, "refs/pr/1") && !text_equal(revision, hub->commit)) {
         refuse(reply, 404, "RevisionNotFound");
         return;
@@ -39,7 +39,7 @@ static void list(const Store *hub, const char *revision, Reply *reply) {
 }
 
 /* As on the real Hub, a plain file is redirected within the host, and an LFS file to another. */
-static void resolve(const Store *hub, const Stored *file, const Request *request, Reply *reply) {
+static void resolve(const FakeStore *hub, const Stored *file, const Request *request, Reply *reply) {
     bool leaves = is_lfs(file) && hub->lfs_host;
     reply->status = leaves ? 302 : 307;
     reply_header(reply, "Location: %s%s/files/%d", leaves ? "http://" : "", leaves ? hub->lfs_host : "",
@@ -51,23 +51,23 @@ static void resolve(const Store *hub, const Stored *file, const Request *request
 }
 
 static void send_file(void *user, const Request *request, Reply *reply) {
-    const Store *hub = user;
+    const FakeStore *hub = user;
     const Stored *file = &hub->files[strtol(path_name(request->path), NULL, 10)];
     reply_header(reply, "etag: W/\"%s\"", hub->tag ? hub->tag : tag_of(file).s);
     reply_bytes(reply, request, file->bytes, file->size);
 }
 
 static void handle(void *user, const Request *request, Reply *reply) {
-    Store *hub = user;
+    FakeStore *hub = user;
     const char *revision = strstr(request->path, "s/org/name/revision/");
     ShortText before_name = short_text("/org/name/resolve/%s/", hub->commit);
     const char *name = strstr(request->path, before_name.s);
-    const Stored *file = name ? stored_find(hub, name + strlen(before_name.s)) : NULL;
+    const Stored *file = name ? fake_find(hub, name + strlen(before_name.s)) : NULL;
     if (revision)
         list(hub, revision + strlen("s/org/name/revision/"), reply);
     else if (text_starts_with(request->path, "/api/"))
         refuse(reply, 401, "RepoNotFound");
-    else if (!store_admits(hub, request))
+    else if (!fake_admits(hub, request))
         refuse(reply, *request_header(request, "Authorization").s ? 403 : 401, "GatedRepo");
     else if (text_starts_with(request->path, "/files/"))
         send_file(hub, request, reply);
@@ -77,13 +77,13 @@ static void handle(void *user, const Request *request, Reply *reply) {
         refuse(reply, 404, "EntryNotFound");
 }
 
-Store *fake_hub_start(void) {
-    Store *hub = store_start(handle);
+FakeStore *fake_hub_start(void) {
+    FakeStore *hub = fake_start(handle);
     hub->commit = "1111111111111111111111111111111111111111";
     return hub;
 }
 
-Server *fake_hub_add_lfs_host(Store *hub) {
+Server *fake_hub_add_lfs_host(FakeStore *hub) {
     Server *server = server_start(send_file, hub);
     hub->lfs_host = server_host(server);
     return server;

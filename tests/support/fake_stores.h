@@ -13,7 +13,7 @@ typedef struct Stored {
     int64_t size, generation;
 } Stored;
 
-typedef struct Store {
+typedef struct FakeStore {
     Server *server;
     Stored files[STORED_LIMIT];
     int64_t generation;
@@ -30,21 +30,21 @@ typedef struct Store {
     Field token_form; /* of the last request for one */
     Stored upload;
     char upload_sum[16];
-} Store;
+} FakeStore;
 
-Store *fake_hub_start(void);
+FakeStore *fake_hub_start(void);
 /* A second host for its LFS files. */
-Server *fake_hub_add_lfs_host(Store *hub);
-Store *fake_gcs_start(void);
+Server *fake_hub_add_lfs_host(FakeStore *hub);
+FakeStore *fake_gcs_start(void);
 
-void store_put(Store *store, const char *name, const void *bytes, int64_t size);
-void store_put_text(Store *store, const char *name, const char *text);
+void fake_put(FakeStore *store, const char *name, const void *bytes, int64_t size);
+void fake_put_text(FakeStore *store, const char *name, const char *text);
 /* Every file under a local folder, with `prefix` before its name. */
-void store_put_folder(Store *store, const char *prefix, const char *folder);
-Stored *stored_find(Store *store, const char *name);
+void fake_put_folder(FakeStore *store, const char *prefix, const char *folder);
+Stored *fake_find(FakeStore *store, const char *name);
 /* Removes the files whose names match the shell pattern. */
-void store_remove(Store *store, const char *pattern);
+void fake_remove(FakeStore *store, const char *pattern);
 
 /* For the two stores' own files. */
-Store *store_start(Handler *handler);
-bool store_admits(const Store *store, const Request *request);
+FakeStore *fake_start(Handler *handler);
+bool fake_admits(const FakeStore *store, const Request *request);

@@ -1,6 +1,7 @@
 /* Runs whose folders lie in Cloud Storage. */
 #include "formats/orbax_rig.h"
 #include "support/fake_stores.h"
+#include "support/program.h"
 #include "train/training_rig.h"
 
 #ifdef REEL_WITH_NETWORK
@@ -13,25 +14,25 @@
 
 static void change_machine(void) { OK(path_remove(test_path("cache"), &test_error)); }
 
-static void expect_stored(Store *store, const char *name, const char *path) {
-    const Stored *object = stored_find(store, name);
+static void expect_stored(FakeStore *store, const char *name, const char *path) {
+    const Stored *object = fake_find(store, name);
     Mapping file = contents_of(path);
     if (!object || object->size != file.size || memcmp(object->bytes, file.bytes, (size_t)file.size) != 0)
         FAIL("the bucket's %s is absent, or differs from %s", name, path);
 }
 
-static void expect_result_of_a_local_run(Store *store) {
+static void expect_result_of_a_local_run(FakeStore *store) {
     EXITS(TRAIN(QUICK), 0, "");
     expect_stored(store, RESULT, test_path(RESULT));
 }
 
-static bool is_committed(Store *store, const char *step) {
-    return stored_find(store, test_format(CHECKPOINTS "%s/state.json", step)) != NULL;
+static bool is_committed(FakeStore *store, const char *step) {
+    return fake_find(store, test_format(CHECKPOINTS "%s/state.json", step)) != NULL;
 }
 
 TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
-    Store *store = fake_gcs_start();
-    store_put_text(store, "out/run/notes.txt", "mine");
+    FakeStore *store = fake_gcs_start();
+    fake_put_text(store, "out/run/notes.txt", "mine");
     EXITS(IN_BUCKET("max_train_steps=4", "gcs_metrics=true"), 0, "");
     assert_true(server_last(store->server, "PUT *4/state.json*") > server_last(store->server, "PUT *4/*.safetensors*"));
     assert_int_equal(server_last(store->server, "PUT *final/commit_success.txt*"), server_last(store->server, "*"));
@@ -41,10 +42,10 @@ TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
     Outcome outcome = EXITS(IN_BUCKET("gcs_metrics=true", "checkpointing_limit=2"), 0, "checkpoints/4\n");
     assert_string_equal(outcome.out, "gs://b/out/run/final\n");
     assert_int_equal(server_count(store->server, "GET /download/*.safetensors*"), 2);
-    assert_true(is_committed(store, "6") && is_committed(store, "4") && stored_find(store, "out/run/notes.txt"));
-    assert_false(is_committed(store, "2") || stored_find(store, CHECKPOINTS "2/" LORA_FILE));
+    assert_true(is_committed(store, "6") && is_committed(store, "4") && fake_find(store, "out/run/notes.txt"));
+    assert_false(is_committed(store, "2") || fake_find(store, CHECKPOINTS "2/" LORA_FILE));
     assert_true(server_last(store->server, "DELETE *2/state.json*") > server_last(store->server, "PUT *6/state.json*"));
-    file_with("metrics.jsonl", stored_find(store, "out/run/metrics/metrics.jsonl")->bytes);
+    file_with("metrics.jsonl", fake_find(store, "out/run/metrics/metrics.jsonl")->bytes);
     for (int step = 0; step < 6; step++) assert_true(logged(step, "learning/loss") > 0);
     assert_true(server_count(store->server, "PUT *out/run/tensorboard/events.out.tfevents.*") > 0);
     expect_result_of_a_local_run(store);
@@ -52,24 +53,24 @@ TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
 }
 
 TEST(a_checkpoint_without_its_marker_or_with_damage_is_passed_over) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     EXITS(IN_BUCKET("seed=0"), 0, "");
-    store_remove(store, CHECKPOINTS "6/state.json");
-    store_put_text(store, CHECKPOINTS "4/optimizer.safetensors", "cut");
-    store_remove(store, "out/run/final/*");
+    fake_remove(store, CHECKPOINTS "6/state.json");
+    fake_put_text(store, CHECKPOINTS "4/optimizer.safetensors", "cut");
+    fake_remove(store, "out/run/final/*");
     change_machine();
     EXITS(EXITS(IN_BUCKET("seed=0"), 0, "a checkpoint is damaged"), 0, "checkpoints/2\n");
-    assert_string_equal(stored_find(store, CHECKPOINTS "4.set-aside-1/optimizer.safetensors")->bytes, "cut");
+    assert_string_equal(fake_find(store, CHECKPOINTS "4.set-aside-1/optimizer.safetensors")->bytes, "cut");
     expect_result_of_a_local_run(store);
     expect_stored(store, CHECKPOINTS "4/optimizer.safetensors", test_path(CHECKPOINTS "4/optimizer.safetensors"));
 }
 
 TEST(an_outage_does_not_stop_the_run_and_the_next_start_uploads_it) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     server_fail(store->server, "PUT *checkpoints/[46]/opt*", 503, 1000, NULL);
     Outcome outcome = EXITS(IN_BUCKET("checkpointing_limit=1"), 1, "the same command on this machine uploads it");
     EXITS(outcome, 1, "the run goes on in");
-    assert_true(is_committed(store, "2") && !is_committed(store, "6") && !stored_find(store, RESULT));
+    assert_true(is_committed(store, "2") && !is_committed(store, "6") && !fake_find(store, RESULT));
     server_fail(store->server, "", 0, 0, NULL);
     EXITS(IN_BUCKET("checkpointing_limit=1"), 0, "checkpoints/6\n");
     assert_true(is_committed(store, "6"));
@@ -77,11 +78,11 @@ TEST(an_outage_does_not_stop_the_run_and_the_next_start_uploads_it) {
 }
 
 TEST(a_run_that_was_removed_from_the_bucket_starts_afresh) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     EXITS(IN_BUCKET("seed=1"), 0, "");
-    store_remove(store, CHECKPOINTS "*");
+    fake_remove(store, CHECKPOINTS "*");
     EXITS(IN_BUCKET("seed=0"), 2, "holds a finished run");
-    store_remove(store, "*");
+    fake_remove(store, "*");
     EXITS(IN_BUCKET("write_metrics=false"), 0, "no checkpoint in");
     server_forget(store->server);
     expect_result_of_a_local_run(store);
@@ -89,7 +90,7 @@ TEST(a_run_that_was_removed_from_the_bucket_starts_afresh) {
 }
 
 TEST(going_back_sets_later_checkpoints_aside_in_the_bucket) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     EXITS(IN_BUCKET("seed=0"), 0, "");
     EXITS(IN_BUCKET("resume_from_checkpoint=3"), 2, "names no checkpoint");
     EXITS(IN_BUCKET("resume_from_checkpoint=2", "max_train_steps=3"), 0, "checkpoints/2\n");
@@ -100,7 +101,7 @@ TEST(going_back_sets_later_checkpoints_aside_in_the_bucket) {
 }
 
 TEST(a_signal_gets_its_checkpoint_into_checkpoint_dir) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     const char *const *words = TRAINING(QUICK, "checkpoint_dir=gs://b/saved", "tensorboard_dir=gs://b/logs",
                                         "max_train_steps=10000000", "checkpoint_every=-1");
     Program program = program_start(words);
@@ -117,18 +118,18 @@ TEST(a_signal_gets_its_checkpoint_into_checkpoint_dir) {
 }
 
 TEST(a_bucket_that_cannot_be_written_to_is_refused_before_the_first_step) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     server_fail(store->server, "POST *", 403, 100, NULL);
     assert_null(strstr(EXITS(IN_BUCKET("seed=0"), 2, "Storage Object User").err, "step: "));
 }
 
 TEST(maxdiffusions_checkpoints_are_resumed_and_never_touched) {
-    Store *store = fake_gcs_start();
+    FakeStore *store = fake_gcs_start();
     for (const char *const *step = WORDS("5", "10"); *step; step++) {
-        store_put_folder(store, test_format(CHECKPOINTS "%s/", *step), THEIR_STEP);
-        store_put_text(store, test_format(CHECKPOINTS "%s/commit_success.txt", *step), "done");
+        fake_put_folder(store, test_format(CHECKPOINTS "%s/", *step), THEIR_STEP);
+        fake_put_text(store, test_format(CHECKPOINTS "%s/commit_success.txt", *step), "done");
     }
-    store_put_text(store, CHECKPOINTS "13/mine.txt", "mine");
+    fake_put_text(store, CHECKPOINTS "13/mine.txt", "mine");
     EXITS(IN_BUCKET(("model=" THEIRS), "max_train_steps=12", "checkpointing_limit=1"), 0, "maxdiffusion's");
     assert_true(is_committed(store, "12"));
     EXITS(IN_BUCKET(("model=" THEIRS), "max_train_steps=13"), 1, "reel did not write it");

@@ -30,6 +30,7 @@ void remotes_free(Remotes *remotes) {
 
 /* The rest of `path` after `folder` and a slash; "" if they are the same, and NULL if it lies elsewhere. */
 static const char *path_below(const char *folder, const char *path) {
+    assert(path);
     size_t length = strlen(folder);
     if (!length) return path;
     if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/')) return NULL;
@@ -111,8 +112,7 @@ bool remotes_fetch(Remotes *remotes, const char *path, Error *err) {
     return !file || snapshot_fetch(snapshot, file, err);
 }
 
-static bool check_finished(const Snapshot *snapshot, const char *folder, Error *err) {
-    const char *inside = path_below(snapshot->folder, folder);
+static bool check_finished(const Snapshot *snapshot, const char *folder, const char *inside, Error *err) {
     for (int64_t i = 0; i < snapshot->files.count; i++) {
         const char *name = snapshot->files.items[i].name;
         if (!text_equal(path_name(name), UNFINISHED)) continue;
@@ -127,7 +127,7 @@ static bool check_finished(const Snapshot *snapshot, const char *folder, Error *
 bool remotes_fetch_all(Remotes *remotes, const char *folder, const Strings *names, Error *err) {
     const char *inside;
     Snapshot *snapshot = find_snapshot(remotes, folder, &inside);
-    if (!snapshot || snapshot->cut_off) return !snapshot || check_finished(snapshot, folder, err);
+    if (!snapshot || snapshot->cut_off) return !snapshot || check_finished(snapshot, folder, inside, err);
     const Observer *observer = remotes->options.observer;
     const char *mark = pool_format(&snapshot->pool, err, "%s/" UNFINISHED, folder);
     bool ok = mark != NULL;
