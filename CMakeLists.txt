@@ -39,13 +39,6 @@ add_library(reel_objects OBJECT ${sources})
 target_link_libraries(reel_objects PUBLIC reel_dependencies)
 set(objects $<TARGET_OBJECTS:reel_objects> ${kernel_objects})
 
-# The command table lists the commands whose files are there.
-foreach(source ${sources})
-  if(source MATCHES "/src/commands/([a-z]+)\\.c$")
-    set_property(SOURCE src/commands/table.c APPEND PROPERTY COMPILE_DEFINITIONS HAS_${CMAKE_MATCH_1})
-  endif()
-endforeach()
-
 include(cmake/libraries.cmake)
 
 # The program links the static library, so it is one file, and it can reach only the public API.

@@ -9,6 +9,7 @@ bool command_generate(const Config *config, const Observer *observer, Error *err
 bool command_encode(const Config *config, const Observer *observer, Error *err);
 bool command_decode(const Config *config, const Observer *observer, Error *err);
 bool command_replay(const Config *config, const Observer *observer, Error *err);
+bool command_denoise(const Config *config, const Observer *observer, Error *err);
 bool command_plan(const Config *config, const Observer *observer, Error *err);
 bool command_bench(const Config *config, const Observer *observer, Error *err);
 bool command_convert(const Config *config, const Observer *observer, Error *err);

@@ -5,99 +5,81 @@
 
 /* In the order of the help. */
 static const Command commands[] = {
-#ifdef HAS_demo
     {{"demo", "Train a small model from nothing, and write GIFs",
       "Needs no input and no network. It draws captioned clips, trains a small Wan on them as `train` would, and "
-      "samples GIFs that follow their prompts.",
+      "samples GIFs that follow their prompts. With model=vid2vid it runs GD-VDM's four stages.",
       "output_dir=out"},
      FOR_DEMO,
      command_demo},
-#endif
-#ifdef HAS_train
     {{"train", "Train or fine-tune a model",
       "Encodes the data if the cache lacks it, then trains in output_dir/run_name. The same command again resumes from "
       "the latest checkpoint. Ctrl-C saves one and stops.",
       "model=WAN_FOLDER data=clips/ training_type=lora run_name=first"},
      FOR_TRAIN,
      command_train},
-#endif
-#ifdef HAS_generate
     {{"generate", "Sample a video from a prompt",
       "Writes .mp4, .gif or .webm, or .safetensors for the raw latents and pixels.",
       "model=WAN_FOLDER prompt=\"a fox in snow\" out=fox.mp4"},
      FOR_GENERATE,
      command_generate},
-#endif
-#ifdef HAS_prepare
     {{"prepare", "Encode a dataset into the cache",
       "Decodes each clip and runs the VAE and the text encoder on it once. `train` does this itself when needed.",
       "model=WAN_FOLDER data=clips/"},
      FOR_PREPARE,
      command_prepare},
-#endif
-#ifdef HAS_inspect
     {{"inspect", "Describe a dataset, weights or a checkpoint, and list what is wrong",
       "For weights it says what they are, and checks every tensor. For a dataset it gives each file's fate, the "
       "buckets, missing and cut captions, and duplicates. With out, it draws the crops that the model will see.",
       "clips/ num_frames=33 height=480 width=832 out=sheet.png", .bare_key = "path"},
      FOR_INSPECT,
      command_inspect},
-#endif
-#ifdef HAS_plan
+    {{"denoise", "Pass clips through a vdm network, for vid2vid to train on",
+      "Noises each clip and takes the reverse steps, then writes its frames under their old names. Clips that out "
+      "already holds are left alone, so the same command goes on after a break.",
+      "model=vdm weights=out/depth/final data=depth/ out=denoised_depth/"},
+     FOR_DENOISE,
+     command_denoise},
     {{"plan", "Print a run's parameters, FLOPs and peak memory",
       "Reads config files alone, so it answers before any weight is downloaded.",
       "model=WAN_FOLDER num_frames=17 height=256 width=256 memory_limit=8GiB"},
      FOR_PLAN,
      command_plan},
-#endif
-#ifdef HAS_bench
     {{"bench", "Time training steps on random weights and data",
       "Runs one step to warm up, then max_train_steps steps, and reports the median. It needs only the transformer's "
       "config.json.",
       "model=WAN_FOLDER num_frames=17 height=256 width=256 max_train_steps=3"},
      FOR_BENCH,
      command_bench},
-#endif
-#ifdef HAS_encode
     {{"encode", "Run the text encoder on a prompt, or the VAE on a video",
       "With prompt, writes input_ids, encoder_attention_mask and encoder_hidden_states. With video, writes video, "
       "moments and latents.",
       "model=WAN_FOLDER video=clip.mp4 out=clip.safetensors"},
      FOR_ENCODE,
      command_encode},
-#endif
-#ifdef HAS_decode
     {{"decode", "Turn latents into a video",
       "Reads normalised latents, and writes a video, or a tensor file that holds `video` in [-1, 1].",
       "model=WAN_FOLDER latents=clip.safetensors out=again.mp4"},
      FOR_DECODE,
      command_decode},
-#endif
-#ifdef HAS_replay
     {{"replay", "Run forward and backward on one stored batch",
       "Writes the prediction, the loss and every gradient. `train` stores such a batch when a loss or a gradient is "
       "not finite.",
       "model=WAN_FOLDER batch=batch.safetensors out=gradients.safetensors"},
      FOR_REPLAY,
      command_replay},
-#endif
-#ifdef HAS_convert
     {{"convert", "Rewrite weights or a LoRA for another tool",
       "Reads a folder, a checkpoint or a single file, and writes it a tensor at a time. With lora=, merges that LoRA "
       "into the weights. It never overwrites.",
       "in=out/run/final to=comfyui out=mystyle.safetensors"},
      FOR_CONVERT,
      command_convert},
-#endif
-#ifdef HAS_selfcheck
     {{"selfcheck", "Compare every op on a device with its plain reference",
       "Names each op whose result differs, and fails if any does.", "device=cpu"},
      FOR_SELFCHECK,
      command_selfcheck},
-#endif
-    {{NULL}}};
+};
 
-const Command *command_at(int index) { return index >= 0 && index < COUNT(commands) - 1 ? &commands[index] : NULL; }
+const Command *command_at(int index) { return index >= 0 && index < COUNT(commands) ? &commands[index] : NULL; }
 
 const Command *command_require(const char *name, Error *err) {
     Nearest nearest = {.typed = name};

@@ -58,10 +58,10 @@ bool write_safetensors_unet(Conversion *c, const char *path, Error *err) {
 
 bool write_torch_unet(Conversion *c, const char *path, Error *err) {
     Unet unet = {0};
-    bool ok =
-        unet_open(&unet, c, err) &&
-        vdm_write_checkpoint(
-            path, &(Export){NULL, &unet.trained.weights->tensors, &unet.average.weights->tensors, unet.steps}, err);
+    bool ok = unet_open(&unet, c, err) && vdm_write_checkpoint(path,
+                                                               &(Export){NULL, NULL, &unet.trained.weights->tensors,
+                                                                         &unet.average.weights->tensors, unet.steps},
+                                                               err);
     unet_close(&unet);
     return ok;
 }

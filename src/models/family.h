@@ -8,9 +8,9 @@
 #include "diffusion/solver.h"
 #include "models/model.h"
 
-/* A fully trained denoiser, to be written into an empty folder. Tensors have upstream's names. */
+/* A fully trained denoiser, to be written as one file. Tensors have upstream's names. */
 typedef struct Export {
-    const char *folder;
+    const char *folder, *file_name;  /* a NULL name is the family's usual one */
     const Bundle *weights, *average; /* the two are equal for a run without a moving average */
     int64_t steps;
     double loss_scale; /* 0 when it is not dynamic */

@@ -35,8 +35,18 @@ void network_free(Network *network) {
     memory_free(network);
 }
 
+static bool serves_as(const Array *array, const ParamSpec *spec) {
+    return array && dtype_is_float(array->dtype) && shape_equal(array->shape, spec->shape);
+}
+
+bool network_lacks(const Network *network, const ParamSpec *spec) {
+    const TensorFile *file = network->options.weights;
+    return file && spec->role == ROLE_WEIGHT && !serves_as(bundle_find(&file->tensors, spec->name), spec);
+}
+
 /* NULL for a parameter that starts afresh. */
 static const TensorFile *file_of(const Network *network, const ParamSpec *spec) {
+    if (network->lenient && spec->trainable && network_lacks(network, spec)) return NULL;
     if (spec->role == ROLE_ADAPTER) return lora_file(network->options.lora);
     const char *fresh = network->options.fresh_prefix;
     if (fresh && text_starts_with(spec->name, fresh)) return NULL;
@@ -47,7 +57,7 @@ static bool check_stored(const Network *network, const ParamSpec *spec, Error *e
     const TensorFile *file = file_of(network, spec);
     if (!file) return true;
     const Array *array = bundle_find(&file->tensors, spec->name);
-    if (array && dtype_is_float(array->dtype) && shape_equal(array->shape, spec->shape)) return true;
+    if (serves_as(array, spec)) return true;
     bool is_adapter = spec->role == ROLE_ADAPTER;
     if (array)
         fail(err, REEL_BAD_INPUT, "%s: the tensor \"%s\" is %s %s, but the model needs %s", file->path,

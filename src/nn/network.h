@@ -25,6 +25,7 @@ typedef struct Network {
     /* Set it before the first program is made. A network that trains nothing pages its weights by itself, if they do
      * not fit in the device's limit. */
     MemoryPolicy memory;
+    bool lenient; /* a trainable weight that the file lacks, or holds in another shape, starts afresh */
     struct Store *store;
     LIST(struct CachedProgram) programs; /* the latest used first */
 } Network;
@@ -54,3 +55,5 @@ Graph *network_graph(const Network *network, Recipe recipe, const Bundle *inputs
 struct Param *network_param(Network *network, const ParamSpec *spec, Error *err);
 /* Fails if the network has a LoRA of which this graph leaves a tensor or a target unused. */
 bool network_check_lora(const Network *network, const Graph *graph, Error *err);
+/* Whether there is a weights file, and it does not hold this weight in this shape. */
+bool network_lacks(const Network *network, const ParamSpec *spec);

@@ -5,6 +5,7 @@
 #include "train/loss.h"
 
 #include <math.h>
+#include <string.h>
 
 static bool open_network(Learner *learner, Error *err) {
     const Config *config = learner->job->config;
@@ -39,9 +40,32 @@ static Graph *largest_graph(const Learner *learner, const Batches *batches, Erro
     return graph;
 }
 
+/* Names without a dot are a family's own tables. */
+static void list_mismatches(const Learner *learner, const Graph *graph) {
+    const Network *network = learner->network;
+    const Observer *observer = learner->job->observer;
+    const TensorFile *file = network->options.weights;
+    const char *fresh = network->options.fresh_prefix;
+    for (int64_t i = 0; i < graph->params.count; i++) {
+        const ParamSpec *spec = param_spec(graph->params.items[i].tensor);
+        if (!network_lacks(network, spec) || (fresh && text_starts_with(spec->name, fresh))) continue;
+        const Array *stored = bundle_find(&file->tensors, spec->name);
+        tell(observer, REEL_WARNING, "%s %s starts afresh: the weights %s%s", spec->name, shape_text(spec->shape).s,
+             stored ? "hold it as " : "lack it", stored ? shape_text(stored->shape).s : "");
+    }
+    for (int64_t i = 0; file && i < file->tensors.entries.count; i++) {
+        const char *name = file->tensors.entries.items[i]->name;
+        if (strchr(name, '.') && name_index_find(&graph->param_index, name) < 0)
+            tell(observer, REEL_WARNING, "%s is in the weights, and the model does not use it", name);
+    }
+}
+
 bool learner_open(Learner *learner, const Batches *batches, Error *err) {
     *learner = (Learner){batches->job};
-    Graph *graph = open_network(learner, err) ? largest_graph(learner, batches, err) : NULL;
+    if (!open_network(learner, err)) return false;
+    learner->network->lenient = !learner->job->config->strict_load;
+    Graph *graph = largest_graph(learner, batches, err);
+    if (graph && learner->network->lenient) list_mismatches(learner, graph);
     bool ok = graph && network_check_lora(learner->network, graph, err) &&
               optimizer_open(&learner->optimizer, learner->job->config, learner->network, graph, err);
     for (int64_t i = 0; ok && i < graph->params.count; i++) {

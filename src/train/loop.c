@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "train/run.h"
 #include "train/samples.h"
-#include "train/weights.h"
 
 #include <math.h>
 
@@ -137,20 +136,15 @@ static bool take_step(Loop *loop, Error *err) {
     run->position.held_out_loss = 0;
     /* Losses on another stage's data cannot be compared. */
     if (step == run->stage->first_step) run->position.best_held_out_loss = 0;
-    if (!record(run, &report, err) || !finish_profile(loop, &report, err)) return false;
+    if (!record(run, &report, err) || !finish_profile(loop, &report, err) || !run_write_milestone(run, err))
+        return false;
     return run->position.step == run->steps ||
            (review(run, err) && run_save_if_due(run, err) && (!run_ends_stage(run) || enter_stage(loop, err)));
 }
 
-static bool write_final(Run *run, Error *err) {
-    const char *staged = pool_format(&run->paths, err, "%s/.unfinished", run->folder);
-    return staged && path_remove(staged, err) && weights_export(&run->learner, staged, run->steps, err) &&
-           folder_commit(staged, run->final_folder, err);
-}
-
 /* The last sample waits until the result is safe on disk. */
 static bool finish(Run *run, Error *err) {
-    return with_average(evaluate, run, err) && run_save(run, err) && write_final(run, err) &&
+    return with_average(evaluate, run, err) && run_save(run, err) && run_write_final(run, err) &&
            with_average(samples_take, run, err) && metrics_flush(run->metrics, err);
 }
 

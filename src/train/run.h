@@ -60,6 +60,12 @@ void run_rescue(Run *run);
 /* Uploads a finished run, if its folders lie in Cloud Storage. */
 bool run_publish(Run *run, Error *err);
 
+/* Fails if the result could not go to save_path without replacing something. */
+bool run_check_save_path(const Run *run, Error *err);
+/* Does nothing unless one is due. */
+bool run_write_milestone(Run *run, Error *err);
+bool run_write_final(Run *run, Error *err);
+
 /* The mean loss of the held-out data over timesteps_list, with the present weights. */
 bool run_held_out_loss(Run *run, double *loss, Error *err);
 /* For a step that was not finite: saves the pass at fault, and says how to replay it. Returns false, with that as the

@@ -186,8 +186,8 @@ bool run_open(Run *run, const Config *config, const Observer *observer, Error *e
     *run = (Run){.saved_step = -1};
     bool ok = job_open(&run->job, config, observer, err) && check_keys(run->job.config, err) &&
               foreign_keys_check(&run->job, err) && choose_folders(run, err) && open_stages(run, err) &&
-              claim_folder(run, false, err) && open_learner(run, err) && check_memory(run, err) &&
-              samples_open(run, err);
+              claim_folder(run, false, err) && run_check_save_path(run, err) && open_learner(run, err) &&
+              check_memory(run, err) && samples_open(run, err);
     /* Encoding can take hours, so memory is checked before it as well as after. */
     ok = ok && prepare_data(run, err) && check_memory(run, err) && claim_folder(run, true, err) &&
          stages_prepare_learner(&run->stages, &run->learner, err) && samples_prepare(run, err) && resume(run, err) &&

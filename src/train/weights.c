@@ -173,13 +173,18 @@ static bool export_for_diffusers(const Learner *learner, const char *folder, Err
            copy_config(model->scheduler_folder, folder, "scheduler", "scheduler_config.json", err);
 }
 
-bool weights_export(const Learner *learner, const char *folder, int64_t steps, Error *err) {
+bool weights_export_is_a_file(const Learner *learner) {
+    return learner->job->model->family->export && !lora_of(learner);
+}
+
+bool weights_export(const Learner *learner, const char *folder, const char *file_name, int64_t steps, Error *err) {
     const Model *model = learner->job->model;
     const Optimizer *optimizer = &learner->optimizer;
-    if (!model->family->export || lora_of(learner)) return export_for_diffusers(learner, folder, err);
+    if (!weights_export_is_a_file(learner)) return export_for_diffusers(learner, folder, err);
     Bundle weights = {0}, average = {0};
     bool ok = weights_collect(learner, false, &weights, err) && weights_collect(learner, true, &average, err);
     Export result = {folder,
+                     file_name,
                      &weights,
                      &average,
                      steps,

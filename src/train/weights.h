@@ -24,4 +24,6 @@ bool weights_add_param(const Learner *learner, const Param *param, Bundle *tenso
 bool weights_restore_param(const Learner *learner, Param *param, const TensorFile *file, Error *err);
 
 /* Fills an empty folder with the finished result. Where there is a moving average, that is the result. */
-bool weights_export(const Learner *learner, const char *folder, int64_t steps, Error *err);
+bool weights_export(const Learner *learner, const char *folder, const char *file_name, int64_t steps, Error *err);
+/* Whether that result is one file, of the family's own form. `file_name` may then name it. */
+bool weights_export_is_a_file(const Learner *learner);

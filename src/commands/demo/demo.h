@@ -19,7 +19,7 @@ typedef struct DemoKind {
     bool (*run)(Demo *demo, Error *err);
 } DemoKind;
 
-extern const DemoKind wan_demo;
+extern const DemoKind wan_demo, vid2vid_demo;
 
 /* `rival` may name another key that decides the same thing. */
 typedef struct DemoKey {

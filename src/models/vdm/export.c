@@ -86,7 +86,7 @@ bool vdm_write_checkpoint(const char *path, const Export *result, Error *err) {
 
 bool vdm_export(const Model *model, const Export *result, Error *err) {
     (void)model;
-    char *path = path_join(result->folder, "model.pt", err);
+    char *path = path_join(result->folder, result->file_name ? result->file_name : "model.pt", err);
     bool ok = path && vdm_write_checkpoint(path, result, err);
     memory_free(path);
     return ok;

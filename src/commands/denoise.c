@@ -1,0 +1,153 @@
+/* reel denoise: passes clips through a DDPM, so that a second model can train on what the first really makes. */
+#include "commands/commands.h"
+#include "config/job.h"
+#include "data/listing.h"
+#include "diffusion/ddpm.h"
+#include "storage/lock.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct Denoising {
+    Job job;
+    Sampling sampling;
+    Listing listing;
+    FolderLock lock;
+    Bundle clip, result, no_conditions;
+    int64_t written, kept;
+} Denoising;
+
+/* One source on its way to the folder `staged`. */
+typedef struct Target {
+    const Source *source;
+    const char *staged;
+    Strings frame_paths; /* of a source that is a folder */
+    Pool paths;
+} Target;
+
+static bool check_keys(const Job *job, Error *err) {
+    const Config *config = job->config;
+    const Traits *traits = &job->model->traits;
+    if (!job->model->options.pixels || traits->text_length || traits->condition_channels) {
+        fail(err, REEL_BAD_INPUT, "model=%s cannot denoise clips", config->model);
+        return advise(err, "use model=vdm, with weights= that were trained on such clips");
+    }
+    if (text_is_empty(config->data) || text_is_empty(config->out)) {
+        fail(err, REEL_BAD_INPUT, "no %s is given", text_is_empty(config->data) ? "data" : "out");
+        return advise(err, "name both folders, as in data=depth/ out=denoised_depth/");
+    }
+    if (config->num_timestep <= traits->timesteps) return clip_check_output("frame.png", err);
+    fail(err, REEL_BAD_INPUT, "num_timestep=%" PRId64 " is more than the model has", config->num_timestep);
+    return advise(err, "use at most %" PRId64, traits->timesteps);
+}
+
+static bool open_denoising(Denoising *d, Error *err) {
+    const Config *config = d->job.config;
+    Sampling *sampling = &d->sampling;
+    ListingOptions options = {"data", .others = {config->out}, .observer = d->job.observer};
+    *sampling = (Sampling){d->job.model, .positive = &d->no_conditions};
+    d->job.model->options.from_scratch = false;
+    if (!check_keys(&d->job, err) || !job_sample_options(&d->job, &sampling->options, err)) return false;
+    sampling->options.schedule.timestep_limit = config->num_timestep;
+    return sample_check(sampling, err) &&
+           (sampling->denoiser = model_open_denoiser(d->job.model, NULL, TRAIN_NOTHING, err)) &&
+           listing_read(&d->listing, config->data, &options, err) && folder_lock(&d->lock, config->out, err);
+}
+
+/* GD-VDM noises to a random level, and yet denoises from the highest. */
+static bool add_noise(const Job *job, RandomKey key, const Array *video, Error *err) {
+    int64_t highest = job->config->num_timestep - 1;
+    int64_t level =
+        job->config->equal_noise_levels ? highest : random_below(random_named(key, "level"), 0, highest + 1);
+    double *alpha_bars = ddpm_alpha_bars(job->model->traits.timesteps, err);
+    if (!alpha_bars) return false;
+    float *x = video->data;
+    RandomKey noise = random_named(key, "noise");
+    for (int64_t i = 0, n = elements(video->shape); i < n; i++)
+        x[i] = (float)(sqrt(alpha_bars[level]) * x[i] + sqrt(1 - alpha_bars[level]) * random_normal(noise, i));
+    memory_free(alpha_bars);
+    return true;
+}
+
+/* A frame from a folder keeps its name. */
+static const char *frame_path(Target *t, int64_t number, Error *err) {
+    if (number >= t->frame_paths.count)
+        return pool_format(&t->paths, err, "%s/%06" PRId64 ".png", t->staged, number + 1);
+    const char *name = path_name(t->frame_paths.items[number]);
+    return pool_format(&t->paths, err, "%s/%.*s.png", t->staged, (int)(strlen(name) - strlen(path_extension(name))),
+                       name);
+}
+
+static bool write_frames(Denoising *d, Target *t, int64_t first, Error *err) {
+    const Array *video = bundle_find(&d->result, "latents");
+    int64_t frames = video->shape.dim[2], area = video->shape.dim[3] * video->shape.dim[4];
+    float *pixels = bundle_new(&d->result, "frame", DTYPE_F32, with_dim(video->shape, 2, 1), err);
+    bool ok = pixels != NULL;
+    for (int64_t frame = 0; ok && frame < frames; frame++) {
+        for (int64_t c = 0; c < video->shape.dim[1]; c++)
+            memcpy(pixels + c * area, (float *)video->data + (c * frames + frame) * area,
+                   (size_t)area * sizeof *pixels);
+        const char *path = frame_path(t, first + frame, err);
+        ok = path && clip_write(path, bundle_find(&d->result, "frame"), 1, err);
+    }
+    return ok;
+}
+
+/* In runs of max_num_frames; the last takes what is left. */
+static bool denoise_source(Denoising *d, Target *t, Error *err) {
+    const Job *job = &d->job;
+    ClipSize size = d->sampling.options.size;
+    ClipRequest request = {job->config->max_num_frames, size.height, size.width, job->model->traits.pixel_channels,
+                           job_fps(job)};
+    RandomKey key = random_named(random_key((uint64_t)job->config->seed), t->source->name);
+    ClipInfo whole;
+    bool ok = clip_survey(t->source->file, request.fps, 1, true, &whole, job->observer, err) &&
+              (whole.kind != CLIP_FRAME_FOLDER || clip_list_frames(t->source->file.path, &t->frame_paths, err));
+    for (; ok && request.start < whole.frames; request.start += request.frames) {
+        d->sampling.options.key = random_at(key, request.start);
+        ok = may_go_on(job->observer, err) &&
+             clip_read_file(t->source->file, &request, &d->clip, NULL, job->observer, err) &&
+             add_noise(job, d->sampling.options.key, d->sampling.noise = bundle_find(&d->clip, "video"), err) &&
+             sample_latents(&d->sampling, &d->result, err) && write_frames(d, t, request.start, err);
+    }
+    return ok;
+}
+
+/* A clip's folder appears whole, so one that exists is finished, or is the user's. */
+static bool take_source(Denoising *d, const Source *source, Error *err) {
+    Target t = {source};
+    const char *out = d->job.config->out;
+    const char *path = pool_format(&t.paths, err, "%s/%s", out, *source->name ? source->name : "clip");
+    char *parent = path ? path_parent(path, err) : NULL;
+    bool ok = parent && (t.staged = pool_format(&t.paths, err, "%s/.unfinished", out));
+    if (ok && path_exists(path))
+        d->kept++;
+    else if (ok && path_remove(t.staged, err) && denoise_source(d, &t, err) && folder_create(parent, err) &&
+             folder_commit(t.staged, path, err))
+        d->written++;
+    else
+        ok = false;
+    memory_free(parent);
+    strings_free(&t.frame_paths);
+    pool_free(&t.paths);
+    return ok;
+}
+
+bool command_denoise(const Config *config, const Observer *observer, Error *err) {
+    Denoising d = {0};
+    bool ok = job_open(&d.job, config, observer, err) && open_denoising(&d, err);
+    for (int64_t i = 0; ok && i < d.listing.sources.count; i++) {
+        ok = take_source(&d, &d.listing.sources.items[i], err);
+        if (ok) tell_progress(observer, "denoising", i + 1, d.listing.sources.count, d.listing.sources.items[i].name);
+    }
+    if (ok)
+        tell(observer, REEL_INFO, "denoised %" PRId64 " clips into %s, and left %" PRId64 " that it already held",
+             d.written, config->out, d.kept);
+    folder_unlock(&d.lock);
+    listing_free(&d.listing);
+    network_free(d.sampling.denoiser);
+    bundle_free(&d.clip);
+    bundle_free(&d.result);
+    job_close(&d.job);
+    return ok;
+}

@@ -1,0 +1,44 @@
+/* The copies of a run's weights that other tools load: final/, milestones and save_path. */
+#include "train/run.h"
+#include "train/weights.h"
+
+static bool export_folder(Run *run, const char *folder, Error *err) {
+    const char *name = path_name(folder);
+    const char *staged = pool_format(&run->paths, err, "%.*s.%s.unfinished", (int)(name - folder), folder, name);
+    return staged && path_remove(staged, err) && weights_export(&run->learner, staged, NULL, run->position.step, err) &&
+           folder_commit(staged, folder, err);
+}
+
+/* A family with a file of its own gets that file at the path, and any other a folder like final/. */
+static bool export_to(Run *run, const char *path, Error *err) {
+    if (!weights_export_is_a_file(&run->learner)) return export_folder(run, path, err);
+    char *folder = path_parent(path, err);
+    bool ok = folder && weights_export(&run->learner, folder, path_name(path), run->position.step, err);
+    memory_free(folder);
+    return ok;
+}
+
+bool run_check_save_path(const Run *run, Error *err) {
+    const char *path = run->job.config->save_path;
+    if (text_is_empty(path)) return true;
+    if (text_ends_with(path, "/") || (path_exists(path) && run->saved_step != run->steps)) {
+        fail(err, REEL_BAD_INPUT, "save_path=%s %s", path, path_exists(path) ? "already exists" : "ends with a slash");
+        return advise(err, "name a new file or folder");
+    }
+    return true;
+}
+
+bool run_write_milestone(Run *run, Error *err) {
+    int64_t every = run->job.config->milestone_every, step = run->position.step;
+    if (every <= 0 || step % every) return true;
+    const char *path = pool_format(&run->paths, err, "%s/milestones/model-%" PRId64 "%s", run->folder, step / every,
+                                   weights_export_is_a_file(&run->learner) ? ".pt" : "");
+    return path && export_to(run, path, err);
+}
+
+/* What stands at save_path when a finished run is repeated is left as it is. */
+bool run_write_final(Run *run, Error *err) {
+    const char *path = run->job.config->save_path;
+    return export_folder(run, run->final_folder, err) &&
+           (text_is_empty(path) || path_exists(path) || export_to(run, path, err));
+}
