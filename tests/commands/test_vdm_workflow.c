@@ -85,9 +85,14 @@ TEST(denoising_keeps_names_and_the_remainder_and_replaces_nothing) {
 
 TEST(the_overlap_tells_a_scene_from_another) {
     Bundle one = {0}, other = {0};
-    OK(scene_draw(0, 0, &one, &test_error) && scene_draw(3, 5, &other, &test_error));
+    OK(scene_draw(0, 0, &one, &test_error));
     assert_true(scene_overlap(bundle_find(&one, "depth"), bundle_find(&one, "colour")) > 0.75);
-    assert_true(scene_overlap(bundle_find(&one, "depth"), bundle_find(&other, "colour")) < 0.5);
+    double mean = 0;
+    for (int scene = 1; scene <= 20; scene++) {
+        OK(scene_draw(scene, 0, &other, &test_error));
+        mean += scene_overlap(bundle_find(&one, "depth"), bundle_find(&other, "colour")) / 20;
+    }
+    assert_true(mean < 0.35);
     bundle_free(&one), bundle_free(&other);
 }
 
