@@ -206,6 +206,7 @@ TEST(a_file_cut_after_its_index_gives_its_first_frames_and_a_warning) {
         Read start = read_as(path, (ClipRequest){frames, .channels = 3});
         CLOSE(&read.video, &start.video, 0, names[i]);
         HEARD(read.listener, "cut off near offset");
+        assert_int_equal(read.info.source_frames, frames);
         assert_false(read_as(cut(path, 0.7), (ClipRequest){3, .channels = 3}).info.damaged);
     }
 }
