@@ -4,9 +4,11 @@
 #include "data/listing.h"
 #include "diffusion/ddpm.h"
 #include "storage/lock.h"
+#include "storage/writer.h"
 
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 typedef struct Denoising {
     Job job;
@@ -41,6 +43,39 @@ static bool check_keys(const Job *job, Error *err) {
     return advise(err, "use at most %" PRId64, traits->timesteps);
 }
 
+/* Stands for the weights and settings. */
+static ShortText stamp_of(const Denoising *d) {
+    const Config *c = d->job.config;
+    const SampleOptions *o = &d->sampling.options;
+    ShortText settings =
+        short_text("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %s %s %g", c->seed,
+                   c->num_timestep, c->max_num_frames, o->size.height, o->size.width, o->schedule.steps,
+                   c->equal_noise_levels, c->sampler, c->sample_clamp, job_fps(&d->job));
+    uint64_t hash = XXH3_64bits(settings.s, strlen(settings.s));
+    const Bundle *weights = &d->sampling.denoiser->options.weights->tensors;
+    for (int64_t i = 0; i < weights->entries.count; i++) {
+        const Array *array = &weights->entries.items[i]->array;
+        if (array->data) hash += XXH3_64bits(array->data, (size_t)array_bytes(array));
+    }
+    return short_text(".denoised-1-%016" PRIx64, hash);
+}
+
+/* An empty, hidden file tells work that can be continued from a folder of anything else. */
+static bool claim_out(const Denoising *d, Error *err) {
+    const char *out = d->job.config->out;
+    char *stamp = path_join(out, stamp_of(d).s, err);
+    Strings names = {0};
+    bool ok = stamp && folder_list(out, &names, err);
+    if (ok && names.count && !path_exists(stamp)) {
+        fail(err, REEL_BAD_INPUT, "out=%s holds files that were not denoised with these weights and settings", out);
+        ok = advise(err, "name a new folder, or remove that one");
+    }
+    ok = ok && (names.count || file_write(stamp, "", 0, err));
+    strings_free(&names);
+    memory_free(stamp);
+    return ok;
+}
+
 static bool open_denoising(Denoising *d, Error *err) {
     const Config *config = d->job.config;
     Sampling *sampling = &d->sampling;
@@ -51,7 +86,8 @@ static bool open_denoising(Denoising *d, Error *err) {
     sampling->options.schedule.timestep_limit = config->num_timestep;
     return sample_check(sampling, err) &&
            (sampling->denoiser = model_open_denoiser(d->job.model, NULL, TRAIN_NOTHING, err)) &&
-           listing_read(&d->listing, config->data, &options, err) && folder_lock(&d->lock, config->out, err);
+           listing_read(&d->listing, config->data, &options, err) && folder_lock(&d->lock, config->out, err) &&
+           claim_out(d, err);
 }
 
 /* GD-VDM noises to a random level, and yet denoises from the highest. */
@@ -113,7 +149,7 @@ static bool denoise_source(Denoising *d, Target *t, Error *err) {
     return ok;
 }
 
-/* A clip's folder appears whole, so one that exists is finished, or is the user's. */
+/* A clip's folder appears whole, so one that exists is finished. */
 static bool take_source(Denoising *d, const Source *source, Error *err) {
     Target t = {source};
     const char *out = d->job.config->out;

@@ -226,3 +226,32 @@ bool folder_commit(const char *staged, const char *path, Error *err) {
         return replace_in_two_steps(staged, path, err);
     return folder_sync_parent(path, err) && path_remove(staged, err);
 }
+
+bool folder_merge(const char *staged, const char *path, Error *err) {
+    if (!path_is_folder(staged) || !path_is_folder(path)) return folder_commit(staged, path, err);
+    Strings names = {0};
+    bool ok = folder_list(staged, &names, err);
+    for (int64_t i = 0; ok && i < names.count; i++) {
+        char *from = path_join(staged, names.items[i], err), *to = from ? path_join(path, names.items[i], err) : NULL;
+        ok = to && folder_merge(from, to, err);
+        memory_free(from);
+        memory_free(to);
+    }
+    strings_free(&names);
+    return ok && path_remove(staged, err);
+}
+
+char *path_set_aside(const char *path, Error *err) {
+    for (int copy = 1;; copy++) {
+        char *aside = text_format(err, "%s.set-aside-%d", path, copy);
+        bool taken = aside && path_exists(aside);
+        if (aside && !taken && folder_commit(path, aside, err)) return aside;
+        memory_free(aside);
+        if (!taken) return NULL;
+    }
+}
+
+bool path_same(const char *a, const char *b) {
+    struct stat one, other;
+    return stat(a, &one) == 0 && stat(b, &other) == 0 && one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}

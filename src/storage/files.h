@@ -46,6 +46,13 @@ bool path_remove(const char *path, Error *err);
 /* Puts the finished folder `staged` at `path` in one durable step, and removes what stood there. */
 bool folder_commit(const char *staged, const char *path, Error *err);
 
+/* The same, but what else stands in the folder stays. Each file is replaced in one step. */
+bool folder_merge(const char *staged, const char *path, Error *err);
+/* Renames what stands at the path to PATH.set-aside-N, and returns that name, for memory_free. */
+char *path_set_aside(const char *path, Error *err);
+/* Whether both exist and are the same file or folder. */
+bool path_same(const char *a, const char *b);
+
 /* Makes the names in the folder that holds `path` durable. */
 bool folder_sync_parent(const char *path, Error *err);
 /* Fills the error for a change that failed with the present errno. Returns false. */

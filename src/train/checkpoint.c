@@ -48,10 +48,11 @@ bool checkpoint_choose(const char *folder, const Job *job, int64_t *step, Error 
     bool ok = checkpoint_list(folder, &steps, err);
     *step = -1;
     for (int64_t i = 0; ok && *step < 0 && i < steps.count; i++) {
-        if (!latest && steps.items[i] != checkpoint_step_named(wanted)) continue;
+        /* Step 0 holds no work, only the weights that failed at once. */
+        if (latest ? steps.items[i] == 0 : steps.items[i] != checkpoint_step_named(wanted)) continue;
         if (try_step(folder, steps.items[i], job, &is_damaged, err))
             *step = steps.items[i];
-        else if (is_damaged && latest && i + 1 < steps.count)
+        else if (is_damaged && latest && i + 1 < steps.count && steps.items[i + 1] > 0)
             tell(job->observer, REEL_WARNING, "a checkpoint is damaged, so the one before it is used: %s", err->cause);
         else
             ok = false;

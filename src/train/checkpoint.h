@@ -14,11 +14,17 @@ typedef struct Position {
     double held_out_loss, best_held_out_loss;
 } Position;
 
+typedef enum SaveKind {
+    SAVE_KEPT,
+    SAVE_ROLLING, /* the next checkpoint replaces it */
+    SAVE_SUSPECT  /* the same, and it replaces none itself */
+} SaveKind;
+
 typedef struct Saving Saving;
 
 /* Starts writing on a thread of its own, straight from the learner's tensors: passes may run meanwhile, but no update.
- * `rolling` marks a checkpoint that the next one replaces. Older ones go only once this one is durable. */
-Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, bool rolling, Error *err);
+ * Older checkpoints go only once this one is durable. */
+Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, SaveKind kind, Error *err);
 /* Waits for the end, and frees the saving. */
 bool checkpoint_finish(Saving *saving, Error *err);
 

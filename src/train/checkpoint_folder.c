@@ -68,6 +68,21 @@ static bool list(const char *folder, bool theirs, Ints *steps, Error *err) {
 bool checkpoint_list(const char *folder, Ints *steps, Error *err) { return list(folder, false, steps, err); }
 bool checkpoint_list_theirs(const char *folder, Ints *numbers, Error *err) { return list(folder, true, numbers, err); }
 
+/* One that the user has put a file in stays. */
+static bool remove_if_all_ours(const char *path, const CheckpointState *state, const char *staging, Error *err) {
+    Strings names = {0};
+    bool ok = folder_list(path, &names, err), all_ours = true;
+    for (int64_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        bool known = *name == '.' || text_equal(name, "state.json");
+        for (CheckpointPart part = 0; part < CHECKPOINT_PARTS; part++)
+            known |= text_equal(name, checkpoint_part_name(state, part));
+        all_ours &= known;
+    }
+    strings_free(&names);
+    return ok && (!all_ours || (folder_commit(path, staging, err) && path_remove(staging, err)));
+}
+
 bool checkpoint_prune(const char *folder, const Config *config, Error *err) {
     Ints steps = {0};
     Pool paths = {0};
@@ -86,7 +101,7 @@ bool checkpoint_prune(const char *folder, const Config *config, Error *err) {
         if (i == 0 || (!state.rolling && (config->checkpointing_limit == 0 || kept < config->checkpointing_limit)))
             kept += !state.rolling;
         else if (!is_best)
-            ok = folder_commit(path, staging, err) && path_remove(staging, err);
+            ok = remove_if_all_ours(path, &state, staging, err);
     }
     memory_free(steps.items);
     pool_free(&paths);
@@ -98,11 +113,11 @@ bool checkpoint_set_later_aside(const char *folder, int64_t step, const Observer
     Pool paths = {0};
     bool ok = checkpoint_list(folder, &steps, err);
     for (int64_t i = 0; ok && i < steps.count && steps.items[i] > step; i++) {
-        const char *path = checkpoint_path(&paths, folder, steps.items[i], err), *aside = path;
-        for (int copy = 1; aside && path_exists(aside); copy++)
-            aside = pool_format(&paths, err, "%s.set-aside-%d", path, copy);
-        ok = aside && folder_commit(path, aside, err);
+        const char *path = checkpoint_path(&paths, folder, steps.items[i], err);
+        char *aside = path ? path_set_aside(path, err) : NULL;
+        ok = aside != NULL;
         if (ok) tell(observer, REEL_WARNING, "%s is later than step %" PRId64 ", and is now %s", path, step, aside);
+        memory_free(aside);
     }
     memory_free(steps.items);
     pool_free(&paths);

@@ -7,6 +7,7 @@
 struct Saving {
     const char *folder;
     const Learner *learner;
+    SaveKind kind;
     CheckpointState state;
     Bundle parts[CHECKPOINT_PARTS];
     Pool paths;
@@ -49,7 +50,7 @@ static void *write_checkpoint(void *context) {
         ok = !saving->state.has[part] || write_part(saving, staged, part, err);
     ok = ok && checkpoint_state_write(staged, &saving->state, job, err) && folder_commit(staged, path, err);
     if (!ok && staged) path_remove(staged, &ignored);
-    saving->ok = ok && checkpoint_prune(saving->folder, job->config, err);
+    saving->ok = ok && (saving->kind == SAVE_SUSPECT || checkpoint_prune(saving->folder, job->config, err));
     return NULL;
 }
 
@@ -59,14 +60,14 @@ static void saving_free(Saving *saving) {
     memory_free(saving);
 }
 
-Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, bool rolling, Error *err) {
+Saving *checkpoint_start(const char *folder, const Learner *learner, Position position, SaveKind kind, Error *err) {
     const Optimizer *optimizer = &learner->optimizer;
     const Config *config = learner->job->config;
     Saving *saving = NEW(Saving, 1, err);
     if (!saving) return NULL;
-    *saving = (Saving){folder, learner};
+    *saving = (Saving){folder, learner, kind};
     saving->state = (CheckpointState){position,
-                                      rolling,
+                                      kind != SAVE_KEPT,
                                       learner->network->options.lora != NULL,
                                       config->loss_scale > 0 ? optimizer->loss_scale : 0,
                                       optimizer->clean_steps,

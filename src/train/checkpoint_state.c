@@ -84,8 +84,11 @@ bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state
 static bool is_among(const char *word, const char *words) { return strstr(words, short_text(" %s ", word).s) != NULL; }
 
 /* With another value of these, the stored tensors would mean something else. */
-static const char FIXED_KEYS[] = " training_type lora_rank lora_alpha lora_targets lora_scale use_vae prediction_type "
-                                 "diffusion_steps ";
+static const char FIXED_KEYS[] =
+    " training_type lora lora_rank lora_alpha lora_targets lora_scale use_vae prediction_type "
+    "diffusion_steps ";
+/* These say how full training starts, and a checkpoint holds all its weights. */
+static const char START_KEYS[] = " weights from_scratch condition_weights strict_load ";
 /* These leave the weights as they would have been. */
 static const char FREE_KEYS[] =
     " threads memory_limit output_dir run_name data_cache_dir checkpoint_dir checkpoint_every checkpoint_minutes "
@@ -98,7 +101,21 @@ static const char FREE_KEYS[] =
 
 static bool refuse_change(const char *checkpoint, const char *key, const char *then, const char *now, Error *err) {
     fail(err, REEL_BAD_INPUT, "%s was trained with %s=%s, but it is now %s", checkpoint, key, then, now);
-    return advise(err, "put it back to resume, or choose another run_name to start afresh");
+    return advise(err,
+                  "put it back to resume, or start afresh with another run_name (and checkpoint_dir, if it is given)");
+}
+
+static bool means_the_same(const char *key, const char *then, const char *now, const Config *config) {
+    if (text_equal(key, "training_type")) return text_equal(then, "lora") == text_equal(now, "lora");
+    if (!text_equal(key, "lora_alpha")) return text_equal(then, now);
+    double before = strtod(then, NULL), rank = (double)config->lora_rank;
+    return (before > 0 ? before : rank) == (config->lora_alpha > 0 ? config->lora_alpha : rank);
+}
+
+/* A folder that is given may be given to two runs. */
+static bool is_fixed(const char *key, const Config *config) {
+    if (!text_equal(key, "run_name")) return is_among(key, FIXED_KEYS);
+    return !text_is_empty(config->checkpoint_dir) && !config_is_set(config, "resume_from_checkpoint");
 }
 
 static bool compare_keys(const char *checkpoint, JsonFile *file, const Job *job, Error *err) {
@@ -110,10 +127,12 @@ static bool compare_keys(const char *checkpoint, JsonFile *file, const Job *job,
     json_object_foreach(keys, key, value) {
         const char *then = json_string_value(json_object_get(json_object_get(file->root, "keys"), key));
         const char *now = json_string_value(value);
-        if (!ok || !then || text_equal(then, now) || is_among(key, FREE_KEYS)) continue;
-        if (is_among(key, FIXED_KEYS))
+        if (!ok || !then || means_the_same(key, then, now, job->config)) continue;
+        if (is_fixed(key, job->config))
             ok = refuse_change(checkpoint, key, then, now, err);
-        else
+        else if (is_among(key, START_KEYS) && !text_equal(job->config->training_type, "lora"))
+            tell(job->observer, REEL_WARNING, "%s=%s has no effect: %s holds the weights", key, now, checkpoint);
+        else if (!is_among(key, FREE_KEYS))
             tell(job->observer, REEL_WARNING, "resuming with %s=%s, which was %s", key, now, *then ? then : "empty");
     }
     json_decref(keys);

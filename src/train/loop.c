@@ -115,7 +115,7 @@ static bool accept_outcome(Run *run, const StepReport *report, Error *err) {
         return true;
     }
     if (run->position.skipped >= run->job.config->skip_nonfinite_steps)
-        return run_save(run, err) && run_explain_failure(run, err);
+        return run_save_failure(run, err) && run_explain_failure(run, err);
     run->position.skipped++;
     tell(run->job.observer, REEL_WARNING, "step %" PRId64 " is skipped: its loss or gradient is not finite",
          run->position.step);
@@ -144,6 +144,10 @@ static bool take_step(Loop *loop, Error *err) {
 
 /* The last sample waits until the result is safe on disk. */
 static bool finish(Run *run, Error *err) {
+    if (!run_check_result(run, err)) {
+        (void)run_save_failure(run, &(Error){0});
+        return false;
+    }
     return with_average(evaluate, run, err) && run_save(run, err) && run_write_final(run, err) &&
            with_average(samples_take, run, err) && metrics_flush(run->metrics, err);
 }

@@ -52,6 +52,14 @@ static void build_measure(Scope scope, const void *context) {
     }
 }
 
+static void build_measure_weights(Scope scope, const void *context) {
+    const Optimizer *optimizer = context;
+    for (int64_t i = 0; i < optimizer->trainables.count; i++) {
+        const ParamSpec *spec = &optimizer->trainables.items[i].spec;
+        graph_output(spec->name, gradient_size(graph_param(scope.graph, *spec), input(scope.graph, "clamp")));
+    }
+}
+
 static void build_update(Scope scope, const void *context) {
     const Optimizer *optimizer = context;
     Graph *graph = scope.graph;
@@ -144,6 +152,14 @@ bool optimizer_measure(Optimizer *optimizer, int64_t passes, GradientReport *rep
     }
     *report = (GradientReport){sqrt(squares) / scale, largest / scale, sqrt(clamped_squares) / scale};
     return true;
+}
+
+bool optimizer_weights_are_finite(Optimizer *optimizer, bool *finite, Error *err) {
+    *(float *)input_values(optimizer, "clamp") = 1;
+    bool ok = *finite = run(optimizer, build_measure_weights, err);
+    for (int64_t i = 0; ok && i < optimizer->sizes.entries.count; i++)
+        *finite &= isfinite(((const GradientSize *)optimizer->sizes.entries.items[i]->array.data)->squares) != 0;
+    return ok;
 }
 
 bool optimizer_update(Optimizer *optimizer, int64_t passes, const GradientReport *report, double rate, Error *err) {

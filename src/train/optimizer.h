@@ -43,6 +43,8 @@ Param *optimizer_param(const Optimizer *optimizer, const char *kind, int64_t ind
 void optimizer_note_pass(Optimizer *optimizer, const Program *program);
 /* The size of the mean gradient over that many passes. */
 bool optimizer_measure(Optimizer *optimizer, int64_t passes, GradientReport *report, Error *err);
+/* False too for weights so large that their squares overflow. */
+bool optimizer_weights_are_finite(Optimizer *optimizer, bool *finite, Error *err);
 /* Both clear the gradients. */
 bool optimizer_update(Optimizer *optimizer, int64_t passes, const GradientReport *report, double rate, Error *err);
 bool optimizer_discard(Optimizer *optimizer, Error *err);

@@ -6,7 +6,7 @@ static bool export_folder(Run *run, const char *folder, Error *err) {
     const char *name = path_name(folder);
     const char *staged = pool_format(&run->paths, err, "%.*s.%s.unfinished", (int)(name - folder), folder, name);
     return staged && path_remove(staged, err) && weights_export(&run->learner, staged, NULL, run->position.step, err) &&
-           folder_commit(staged, folder, err);
+           folder_merge(staged, folder, err);
 }
 
 /* A family with a file of its own gets that file at the path, and any other a folder like final/. */
@@ -33,7 +33,21 @@ bool run_write_milestone(Run *run, Error *err) {
     if (every <= 0 || step % every) return true;
     const char *path = pool_format(&run->paths, err, "%s/milestones/model-%" PRId64 "%s", run->folder, step / every,
                                    weights_export_is_a_file(&run->learner) ? ".pt" : "");
+    if (path && path_exists(path)) {
+        char *aside = path_set_aside(path, err);
+        if (!aside) return false;
+        tell(run->job.observer, REEL_WARNING, "%s was in the way of a milestone, and is now %s", path, aside);
+        memory_free(aside);
+    }
     return path && export_to(run, path, err);
+}
+
+bool run_check_result(Run *run, Error *err) {
+    bool finite = false;
+    if (!optimizer_weights_are_finite(&run->learner.optimizer, &finite, err)) return false;
+    if (finite && run->position.skipped < run->steps) return true;
+    fail(err, REEL_FAILED, finite ? "every step was skipped" : "the last update overflowed the weights");
+    return advise(err, "check the weights with `reel inspect`, or go back with a lower learning_rate");
 }
 
 /* What stands at save_path when a finished run is repeated is left as it is. */

@@ -13,7 +13,7 @@ typedef struct Run {
     Job job;
     Pool paths;
     const char *folder, *checkpoint_folder, *tensorboard_folder, *final_folder;
-    FolderLock lock;
+    FolderLock lock, checkpoint_lock;
     Mirror *mirror; /* NULL unless a folder lies in Cloud Storage */
 
     Stages stages;
@@ -55,6 +55,8 @@ bool run_save_if_due(Run *run, Error *err);
 bool run_settle(Run *run, Error *err);
 /* Saves the present step for good, and waits. */
 bool run_save(Run *run, Error *err);
+/* The same for weights that may have diverged: no older checkpoint makes way for them. */
+bool run_save_failure(Run *run, Error *err);
 /* The same for a run that has failed: it tells the observer how that went. */
 void run_rescue(Run *run);
 /* Uploads a finished run, if its folders lie in Cloud Storage. */
@@ -64,6 +66,8 @@ bool run_publish(Run *run, Error *err);
 bool run_check_save_path(const Run *run, Error *err);
 /* Does nothing unless one is due. */
 bool run_write_milestone(Run *run, Error *err);
+/* Fails if the last step left nothing worth writing. */
+bool run_check_result(Run *run, Error *err);
 bool run_write_final(Run *run, Error *err);
 
 /* The mean loss of the held-out data over timesteps_list, with the present weights. */

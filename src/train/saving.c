@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "train/run.h"
 
+#include <ctype.h>
+
 bool run_settle(Run *run, Error *err) {
     Saving *saving = run->saving;
     run->saving = NULL;
@@ -12,19 +14,22 @@ bool run_settle(Run *run, Error *err) {
     return true;
 }
 
-static bool start(Run *run, bool rolling, Error *err) {
+static bool start(Run *run, SaveKind kind, Error *err) {
     mirror_wait(run->mirror);
-    run->saving = checkpoint_start(run->checkpoint_folder, &run->learner, run->position, rolling, err);
-    run->saving_step = rolling ? -1 : run->position.step;
+    run->saving = checkpoint_start(run->checkpoint_folder, &run->learner, run->position, kind, err);
+    run->saving_step = kind == SAVE_ROLLING ? -1 : run->position.step;
     run->saved_at = clock_seconds();
     return run->saving != NULL;
 }
 
-bool run_save(Run *run, Error *err) {
+static bool save_now(Run *run, SaveKind kind, Error *err) {
     if (!run_settle(run, err)) return false;
     return run->saved_step == run->position.step ||
-           (metrics_flush(run->metrics, err) && start(run, false, err) && run_settle(run, err));
+           (metrics_flush(run->metrics, err) && start(run, kind, err) && run_settle(run, err));
 }
+
+bool run_save(Run *run, Error *err) { return save_now(run, SAVE_KEPT, err); }
+bool run_save_failure(Run *run, Error *err) { return save_now(run, SAVE_SUSPECT, err); }
 
 bool run_save_if_due(Run *run, Error *err) {
     const Config *config = run->job.config;
@@ -37,7 +42,8 @@ bool run_save_if_due(Run *run, Error *err) {
         config->checkpoint_minutes > 0 && clock_seconds() - run->saved_at > 60 * config->checkpoint_minutes;
     if (!run->saving) mirror_tick(run->mirror);
     if (!is_regular && !is_best && !is_overdue) return true;
-    return run_settle(run, err) && metrics_flush(run->metrics, err) && start(run, !is_regular, err);
+    return run_settle(run, err) && metrics_flush(run->metrics, err) &&
+           start(run, is_regular ? SAVE_KEPT : SAVE_ROLLING, err);
 }
 
 /* Gradients are no part of a checkpoint, so one can be taken wherever a step broke off. */
@@ -46,9 +52,10 @@ void run_rescue(Run *run) {
     (void)run_settle(run, &err);
     if (run->position.step == 0) return;
     (void)metrics_flush(run->metrics, &err);
-    if (run->saved_step == run->position.step || (start(run, false, &err) && run_settle(run, &err)))
-        tell(run->job.observer, REEL_INFO, "saved %s/%" PRId64 "; the same command goes on from there",
-             run->checkpoint_folder, run->position.step);
+    bool names_step = isdigit((unsigned char)*run->job.config->resume_from_checkpoint);
+    if (run->saved_step == run->position.step || (start(run, SAVE_KEPT, &err) && run_settle(run, &err)))
+        tell(run->job.observer, REEL_INFO, "saved %s/%" PRId64 "; the same command%s goes on from there",
+             run->checkpoint_folder, run->position.step, names_step ? " without resume_from_checkpoint" : "");
     else
         tell(run->job.observer, REEL_WARNING, "no checkpoint could be saved: %s", err.cause);
     if (!mirror_push(run->mirror, false, &err))

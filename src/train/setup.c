@@ -104,6 +104,10 @@ static bool announce_new_run(const Run *run) {
     const Model *model = run->job.model;
     const NetworkOptions *network = &run->learner.network->options;
     bool is_given = !text_is_empty(model->options.weights), is_fresh = !network->weights || network->fresh_prefix;
+    if (is_fresh && network->lora)
+        tell(run->job.observer, REEL_WARNING,
+             "this LoRA adapts random weights that are saved nowhere; to train a model from scratch, set "
+             "training_type=full");
     const char *start = is_given ? model->options.weights : is_fresh ? "fresh weights" : "the pretrained model";
     tell(run->job.observer, REEL_INFO, "no checkpoint in %s, so the run starts from %s%s", run->checkpoint_folder,
          start, is_given ? ", at step 0 with a new optimizer" : "");
@@ -169,10 +173,19 @@ static void announce(const Run *run) {
 }
 
 /* A new run's folder is made only once its input has passed, so that a refusal leaves nothing behind. */
+static bool lock_folders(Run *run, bool create, Error *err) {
+    const char *given = run->job.config->checkpoint_dir, *own = run->checkpoint_folder;
+    if (!run->lock.held && (create || run->mirror || path_exists(run->folder)) &&
+        !folder_lock(&run->lock, run->folder, err))
+        return false;
+    bool needs_own = !text_is_empty(given) && !run->checkpoint_lock.held && !path_same(own, run->folder);
+    return !needs_own || (!create && !path_exists(own)) || folder_lock(&run->checkpoint_lock, own, err);
+}
+
 static bool claim_folder(Run *run, bool create, Error *err) {
-    if (run->lock.held) return true;
-    return ((!create && !run->mirror && !path_exists(run->folder)) || folder_lock(&run->lock, run->folder, err)) &&
-           mirror_pull(run->mirror, err) && find_checkpoint(run, err) && count_steps(run, err);
+    bool is_settled = run->lock.held || run->checkpoint_lock.held;
+    return lock_folders(run, create, err) &&
+           (is_settled || (mirror_pull(run->mirror, err) && find_checkpoint(run, err) && count_steps(run, err)));
 }
 
 /* Checkpoints hold the keys of the whole run, not those of its first stage. */
@@ -204,6 +217,7 @@ void run_close(Run *run) {
     samples_free(run->samples);
     learner_close(&run->learner);
     stages_close(&run->stages);
+    folder_unlock(&run->checkpoint_lock);
     folder_unlock(&run->lock);
     pool_free(&run->paths);
     job_close(&run->job);

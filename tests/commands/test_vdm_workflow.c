@@ -18,7 +18,8 @@ static double step_in(const char *name) {
 }
 
 TEST(milestones_count_finished_steps_and_the_end_is_always_saved) {
-    EXITS(TRAIN_VDM("save_checkpoint_every=2", "save_path=mine/depth_model.pt"), 0, "");
+    file_with("out/run/milestones/model-1.pt", "mine");
+    EXITS(TRAIN_VDM("save_checkpoint_every=2", "save_path=mine/depth_model.pt"), 0, "model-1.pt.set-aside-1");
     assert_true(step_in("out/run/milestones/model-1.pt") == 2 && step_in("out/run/milestones/model-2.pt") == 4);
     assert_true(step_in("mine/depth_model.pt") == 5 && !exists("out/run/milestones/model-3.pt"));
     EXITS(TRAIN_VDM("save_path=mine/depth_model.pt"), 0, "resuming");
@@ -71,9 +72,12 @@ TEST(denoising_keeps_names_and_the_remainder_and_replaces_nothing) {
     draw_scene("depth/city/a", "depth", 0);
     draw_scene("depth/b", "depth", 1);
     EXITS(TRAIN_VDM("seed=0"), 0, "");
-    file_with("light/b/mine", "");
+    EXITS(DENOISE("out=light", "num_timestep=1"), 0, "denoised 2 clips");
+    OK(path_remove(test_path("light/city"), &test_error));
     EXITS(DENOISE("out=light", "num_timestep=1"), 0, "denoised 1 clips into light, and left 1");
-    assert_true(exists("light/city/a/f8.png") && exists("light/city/a/f12.png") && !exists("light/b/f8.png"));
+    assert_true(exists("light/city/a/f8.png") && exists("light/city/a/f12.png"));
+    EXITS(DENOISE("out=light", "num_timestep=2"), 2, "not denoised with these");
+    EXITS(DENOISE("out=depth"), 2, "depth");
     /* Timestep 0 holds noise of deviation 0.0064. */
     assert_true(distance("light/city/a", "depth/city/a") < 0.02);
     EXITS(DENOISE("out=random"), 0, "");

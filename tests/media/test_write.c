@@ -38,7 +38,7 @@ TEST(videos_are_tagged_and_in_the_form_that_browsers_play) {
     for (int i = 0; i < COUNT(names); i++) {
         Decoder decoder;
         OK(clip_write(test_path(names[i]), &clip, 16, &test_error));
-        OK(decoder_open(&decoder, test_path(names[i]), &test_error));
+        OK(decoder_open(&decoder, (ClipFile){test_path(names[i])}, &test_error));
         const AVCodecParameters *codec = decoder.stream->codecpar;
         assert_true(codec->color_space == AVCOL_SPC_BT709 && codec->color_range == AVCOL_RANGE_MPEG);
         assert_int_equal(codec->format, AV_PIX_FMT_YUV420P);

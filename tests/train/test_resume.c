@@ -178,3 +178,41 @@ TEST(a_checkpoint_of_version_1_goes_on_to_the_same_result) {
           "resuming");
     expect_tensors(test_path("out/run/final/" LORA_FILE), FIXTURES "/train/checkpoint-v1/result.safetensors", 1e-4);
 }
+
+#define FULL "synthetic_data=true", "training_type=full", "write_metrics=false", "lr_scheduler=piecewise_constant"
+
+TEST(a_diverged_run_keeps_its_last_good_checkpoint_and_writes_no_result) {
+    EXITS(TRAIN(FULL, "step_rules=1:4,1e30", "checkpoint_every=2", "checkpointing_limit=1"), 1, "not finite");
+    assert_true(exists("out/run/checkpoints/4") && exists("out/run/checkpoints/5"));
+    EXITS(TRAIN(FULL, "step_rules=1:5,1e43", "checkpoint_every=2", "checkpointing_limit=1", "resume_from_checkpoint=4"),
+          1, "overflowed");
+    assert_true(exists("out/run/checkpoints/4") && !exists("out/run/final"));
+}
+
+TEST(weights_that_fail_at_once_can_be_replaced) {
+    Array *bias = test_zeros(SHAPE(16));
+    *(float *)bias->data = NAN;
+    tensor_file_with("nan.safetensors", WAN_WEIGHTS, "proj_out.bias", bias);
+    EXITS(TRAIN(FULL, "step_rules=1", "weights=nan.safetensors"), 1, "of step 0 is not finite");
+    EXITS(TRAIN(FULL, "step_rules=1"), 0, "starts from the pretrained model");
+    EXITS(TRAIN(FULL, "step_rules=1", "training_type=full-finetune", "weights=nan.safetensors"), 0, "has no effect");
+    EXITS(TRAIN(FULL, "step_rules=1", "weights=nan.safetensors", "skip_nonfinite_steps=9", "run_name=b"), 1, "skipped");
+}
+
+TEST(the_users_files_in_a_run_stay) {
+#define SHORT "synthetic_data=true", "write_metrics=false", "checkpointing_limit=1"
+    EXITS(TRAIN(SHORT), 0, "");
+    file_with("out/run/final/scheduler/mine", ""), file_with("out/run/checkpoints/6/notes.txt", "");
+    EXITS(TRAIN(SHORT, "max_train_steps=7", "lora_alpha=3"), 0, "");
+    assert_true(exists("out/run/final/scheduler/mine") && exists("out/run/checkpoints/6/notes.txt"));
+    expect_same_file("out/run/final/" LORA_FILE, "out/run/checkpoints/7/" LORA_FILE);
+    EXITS(TRAIN(SHORT, "max_train_steps=8", "lora=out/run/final"), 2, "was trained with lora=");
+}
+
+TEST(two_runs_do_not_share_a_checkpoint_folder) {
+    Program first = program_start(TRAINING(SHORT, "checkpoint_dir=shared", "max_train_steps=10000000"));
+    program_await_text(first, "step: 2/");
+    EXITS(TRAIN(SHORT, "checkpoint_dir=shared", "run_name=b"), 2, "another reel is working in shared");
+    program_kill(first, SIGTERM);
+    EXITS(TRAIN(SHORT, "checkpoint_dir=shared", "run_name=b"), 2, "was trained with run_name=run");
+}
