@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-static int place_of(const char *choice, const char *const *names) {
+static int place_of(const char *choice, const char *const *names, int count) {
     int place = 0;
-    while (!text_equal(names[place], choice)) place++;
+    while (place + 1 < count && !text_equal(names[place], choice)) place++;
     return place;
 }
 
@@ -22,7 +22,7 @@ static bool check_collections(const Model *model, const Listing *listing, Error 
 bool framing_open(Framing *framing, const Job *job, const Listing *listing, Error *err) {
     static const char *const extractions[] = {"head", "chunks", "sliding", "uniform", "spread", "random"};
     const Config *config = job->config;
-    *framing = (Framing){job, .extraction = place_of(config->frame_extraction, extractions)};
+    *framing = (Framing){job, .extraction = place_of(config->frame_extraction, extractions, COUNT(extractions))};
     if (!job_clip_size(job, &framing->size, err) || !check_collections(job->model, listing, err)) return false;
     for (int64_t i = 0; i < config->frame_buckets.count; i++) {
         ClipSize size = {config->frame_buckets.items[i], framing->size.height, framing->size.width};
@@ -176,10 +176,10 @@ bool framing_add_samples(const Framing *framing, const Collection *collection, S
         info->kind == CLIP_IMAGE ? model_valid_frames(job->model, 1) : length_for(framing, collection, available);
     if (!sample.size.frames) return refuse_short(framing, collection, shortest, shortest_path, err);
     sample.fps = job_fps(job);
-    sample.request =
-        (ClipRequest){.channels = job->model->traits.pixel_channels,
-                      .fps = sample.fps,
-                      .fit = place_of(collection->resize_mode ? collection->resize_mode : config->resize_mode, fits)};
+    sample.request = (ClipRequest){
+        .channels = job->model->traits.pixel_channels,
+        .fps = sample.fps,
+        .fit = place_of(collection->resize_mode ? collection->resize_mode : config->resize_mode, fits, COUNT(fits))};
     if (collection->size_count) {
         ClipSize size = listed_size(collection, listed_length(collection, available), info);
         return add_stretches(framing, sample, size, available, samples, err);

@@ -21,6 +21,7 @@ static bool match(Listing *listing, const Listing *conditions, const NameIndex *
     for (int64_t i = 0; ok && i < listing->sources.count; i++) {
         Source source = listing->sources.items[i];
         int64_t place = name_index_find(index, source.name);
+        assert(place < conditions->sources.count);
         if (place >= 0) used[place] = true;
         if (place >= 0 && !source.condition.path) source.condition = conditions->sources.items[place].file;
         if (source.condition.path) {

@@ -66,8 +66,8 @@ TEST(the_sheet_shows_the_crops_and_replaces_no_clip) {
     static const int64_t columns[] = {4, 195, 200, 391, 396, 587};
     for (int64_t i = 0; i < COUNT(columns); i++)
         for (int64_t c = 0; c < 3; c++)
-            assert_float_equal(((const float *)picture->data)[(c * 200 + 100) * 592 + columns[i]], c == i / 4 ? 1 : -1,
-                               0.03);
+            assert_float_equal(((const float *)picture->data)[(c * 200 + 100) * 592 + columns[i]],
+                               c == (i >= 4) ? 1 : -1, 0.03);
     bundle_free(&sheet);
     EXITS(RUN("inspect", "d", "out=./d/c.png"), 2, "would overwrite one of the clips");
     EXITS(RUN("inspect", "d", "out=sheet.jpg"), 2, "is not a .png file");

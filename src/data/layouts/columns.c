@@ -5,7 +5,7 @@
 static ShortText folded(const char *name) {
     ShortText text = {""};
     for (size_t length = 0; *name && length + 1 < sizeof text.s; name++) {
-        char letter = *name >= 'A' && *name <= 'Z' ? (char)(*name - 'A' + 'a') : *name;
+        char letter = (char)(*name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name);
         /* Spreadsheets leave no-break spaces. */
         if (text_starts_with(name, "\xC2\xA0"))
             name++;

@@ -39,7 +39,8 @@ static bool pair_lines(Table *table, const Lines *paths, const Lines *prompts, c
     }
     for (int64_t i = 0, k = 0; i < paths->used; i++) {
         if (!*paths->all.items[i]) continue;
-        while (spaced && !*prompts->all.items[k]) k++;
+        while (spaced && k < prompts->all.count && !*prompts->all.items[k]) k++;
+        assert(k < prompts->all.count);
         Row row = {.values = {paths->all.items[i], prompts->all.items[k++]}};
         if (!table_add_row(table, &row, i + 1, err)) return false;
     }

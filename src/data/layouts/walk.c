@@ -62,6 +62,7 @@ bool walk_add_captioned(Walk *walk, Source source, const char *caption_path, Err
 
 bool walk_add_with_sidecar(Walk *walk, Source source, Error *err) {
     const char *path = source.file.path;
+    assert(path);
     size_t lengths[] = {strlen(path), (size_t)(path_extension(path) - path)};
     for (int i = 0; walk->options.captions && i < COUNT(lengths); i++) {
         char *caption = text_format(err, "%.*s.txt", (int)lengths[i], path);
