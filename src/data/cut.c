@@ -9,6 +9,7 @@ static Digest key_of(Digest content, const ClipRequest *request, const Model *mo
     Digest key = digest_with(content, short_text("%" PRId64 " %" PRId64 " %" PRId64 " %lld", request->frames,
                                                  request->height, request->width, llround(request->fps * 1e6))
                                           .s);
+    if (request->stride > 0) key = digest_with(key, short_text("stride %lld", llround(request->stride * 1e9)).s);
     if (!request->start && request->step == 0 && request->fit == FIT_COVER && !request->mirrored &&
         request->channels == model->traits.pixel_channels)
         return key;

@@ -19,11 +19,11 @@ static bool check_collections(const Model *model, const Listing *listing, Error 
     return true;
 }
 
-bool framing_open(Framing *framing, const Job *job, const Listing *listing, Error *err) {
+static bool read_keys(Framing *framing, const Job *job, Error *err) {
     static const char *const extractions[] = {"head", "chunks", "sliding", "uniform", "spread", "random"};
     const Config *config = job->config;
     *framing = (Framing){job, .extraction = place_of(config->frame_extraction, extractions, COUNT(extractions))};
-    if (!job_clip_size(job, &framing->size, err) || !check_collections(job->model, listing, err)) return false;
+    if (!job_clip_size(job, &framing->size, err)) return false;
     for (int64_t i = 0; i < config->frame_buckets.count; i++) {
         ClipSize size = {config->frame_buckets.items[i], framing->size.height, framing->size.width};
         if (!model_check_size(job->model, size, err)) return fail_within(err, "frame_buckets");
@@ -33,6 +33,12 @@ bool framing_open(Framing *framing, const Job *job, const Listing *listing, Erro
         fail(err, REEL_BAD_INPUT, "min_aspect=%g is above max_aspect=%g", config->min_aspect, config->max_aspect);
         return advise(err, "swap them");
     }
+    return true;
+}
+
+bool framing_open(Framing *framing, const Job *job, const Listing *listing, Error *err) {
+    const Config *config = job->config;
+    if (!read_keys(framing, job, err) || !check_collections(job->model, listing, err)) return false;
     if (config->min_frames <= framing->size.frames) return true;
     fail(err, REEL_BAD_INPUT, "min_frames=%" PRId64 " is more than %s=%" PRId64, config->min_frames,
          config->frame_buckets.count ? "the longest of frame_buckets" : "num_frames", framing->size.frames);
@@ -101,21 +107,47 @@ static ClipSize listed_size(const Collection *collection, int64_t length, const 
 
 static int64_t nearest_multiple(double value, int64_t unit) { return MAX(llround(value / (double)unit), 1) * unit; }
 
+static int64_t shape_count(const Config *config) { return config->aspect_buckets > 1 ? 2 + config->aspect_buckets : 1; }
+
 /* The shapes on offer are height by width, the same turned, and those of aspect_buckets. */
-static ClipSize size_at_area(const Framing *framing, double area, const ClipInfo *info) {
+static ClipSize offered_size(const Framing *framing, int64_t resolution, int64_t shape) {
     const Config *config = framing->job->config;
     const Traits *traits = &framing->job->model->traits;
+    int64_t side = config->resolutions.count ? config->resolutions.items[resolution] : 0;
+    double area = (double)(side ? side * side : framing->size.height * framing->size.width);
     double own = (double)framing->size.width / (double)framing->size.height, steps = (double)config->aspect_buckets - 1;
-    ClipSize best = {0};
-    for (int64_t i = -2; i < (config->aspect_buckets > 1 ? config->aspect_buckets : -1); i++) {
-        double ratio = i == -2   ? own
-                       : i == -1 ? 1 / own
-                                 : config->min_aspect * pow(config->max_aspect / config->min_aspect, (double)i / steps);
-        ClipSize size = {1, nearest_multiple(sqrt(area / ratio), traits->space_stride * traits->patch.height),
-                         nearest_multiple(sqrt(area * ratio), traits->space_stride * traits->patch.width)};
-        if (!best.frames || misfit(size, info) < misfit(best, info) - 1e-9) best = size;
+    double ratio = shape == 0 ? own
+                   : shape == 1
+                       ? 1 / own
+                       : config->min_aspect * pow(config->max_aspect / config->min_aspect, (double)(shape - 2) / steps);
+    return (ClipSize){framing->size.frames,
+                      nearest_multiple(sqrt(area / ratio), traits->space_stride * traits->patch.height),
+                      nearest_multiple(sqrt(area * ratio), traits->space_stride * traits->patch.width)};
+}
+
+static ClipSize nearest_size(const Framing *framing, int64_t resolution, const ClipInfo *info) {
+    ClipSize best = offered_size(framing, resolution, 0);
+    for (int64_t i = 1; i < shape_count(framing->job->config); i++) {
+        ClipSize size = offered_size(framing, resolution, i);
+        if (misfit(size, info) < misfit(best, info) - 1e-9) best = size;
     }
     return best;
+}
+
+bool framing_size_range(const Job *job, ClipSize *smallest, ClipSize *largest, Error *err) {
+    const Config *config = job->config;
+    Framing framing;
+    if (!read_keys(&framing, job, err)) return false;
+    *smallest = *largest = offered_size(&framing, 0, 0);
+    for (int64_t i = 0; i < MAX(config->resolutions.count, 1); i++)
+        for (int64_t k = 0; k < shape_count(config); k++) {
+            ClipSize size = offered_size(&framing, i, k);
+            if (size.height * size.width < smallest->height * smallest->width) *smallest = size;
+            if (size.height * size.width > largest->height * largest->width) *largest = size;
+        }
+    for (int64_t i = 0; i < config->frame_buckets.count; i++)
+        smallest->frames = MIN(smallest->frames, config->frame_buckets.items[i]);
+    return true;
 }
 
 static int64_t count_stretches(const Framing *framing, int64_t frames, int64_t spare, int64_t *stride) {
@@ -178,7 +210,8 @@ bool framing_add_samples(const Framing *framing, const Collection *collection, S
     sample.fps = job_fps(job);
     sample.request = (ClipRequest){
         .channels = job->model->traits.pixel_channels,
-        .fps = sample.fps,
+        .fps = sample.request.stride > 0 ? 0 : sample.fps,
+        .stride = sample.request.stride,
         .fit = place_of(collection->resize_mode ? collection->resize_mode : config->resize_mode, fits, COUNT(fits))};
     if (collection->size_count) {
         ClipSize size = listed_size(collection, listed_length(collection, available), info);
@@ -186,9 +219,8 @@ bool framing_add_samples(const Framing *framing, const Collection *collection, S
     }
     for (int64_t i = 0; i < MAX(config->resolutions.count, 1); i++) {
         int64_t side = config->resolutions.count ? config->resolutions.items[i] : 0;
-        double area = (double)(side ? side * side : framing->size.height * framing->size.width);
         if (!would_enlarge(config, side, info) &&
-            !add_stretches(framing, sample, size_at_area(framing, area, info), available, samples, err))
+            !add_stretches(framing, sample, nearest_size(framing, i, info), available, samples, err))
             return false;
     }
     return true;

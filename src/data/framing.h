@@ -15,6 +15,8 @@ typedef struct Framing {
 
 /* Checks the keys, and the sizes that the listing asks for. */
 bool framing_open(Framing *framing, const Job *job, const Listing *listing, Error *err);
+/* The extremes of the buckets that the keys allow, whatever the data. */
+bool framing_size_range(const Job *job, ClipSize *smallest, ClipSize *largest, Error *err);
 SurveyScope framing_scope(const Framing *framing, const Collection *collection);
 
 /* Appends a copy of `sample` for each size and stretch. It is bad input if there is none; `shortest`, of the clip and

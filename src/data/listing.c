@@ -1,7 +1,6 @@
 #include "data/listing.h"
 
 #include "data/layouts/walk.h"
-#include "data/tally.h"
 
 #include <string.h>
 
@@ -66,6 +65,10 @@ bool listing_read(Listing *listing, const char *path, const ListingOptions *opti
         ok = walk_place(&(Walk){listing, *options}, (Collection){places.items[i], repeats}, err);
     }
     strings_free(&places);
+    tally_warn(&listing->numbered, listing->observer,
+               "folders of numbered images are read as videos; if they hold stills, caption the images, as in 1.txt, "
+               "and if not, put FOLDER.txt beside each");
+    listing->numbered = (Tally){0};
     return ok && listing_warn(listing, err);
 }
 

@@ -1,6 +1,7 @@
 /* Which files make up a dataset, whatever its layout. Listing opens no clip. */
 #pragma once
 
+#include "data/tally.h"
 #include "media/clip.h"
 #include "models/model.h"
 
@@ -36,6 +37,7 @@ typedef struct Listing {
     LIST(Omission) omissions;
     int64_t skipped, warned_of; /* among the omissions */
     const Observer *observer;   /* is warned of omissions */
+    Tally numbered; /* folders that only their images' names make videos of, until listing_read has warned */
     Pool pool;
 } Listing;
 

@@ -1,5 +1,6 @@
 #include "data/selection.h"
 
+#include "data/alignment.h"
 #include "data/pairs.h"
 #include "data/relay.h"
 
@@ -75,9 +76,11 @@ static bool survey_source(void *context, int64_t item, const Observer *observer,
     const Source *source = &selection->listing.sources.items[item];
     Finding *finding = &selection->findings[item];
     SurveyScope scope = framing_scope(&selection->framing, source->collection);
-    return survey_take(choosing->memo, source->file, scope, &finding->clip, observer, err) &&
-           (!selection->job->model->traits.condition_channels ||
-            survey_take(choosing->memo, source->condition, scope, &finding->condition, observer, err));
+    if (!survey_take(choosing->memo, source->file, scope, &finding->clip, observer, err)) return false;
+    if (!selection->job->model->traits.condition_channels) return true;
+    Partner pair[] = {{source->file, &finding->clip}, {source->condition, &finding->condition}};
+    return survey_take(choosing->memo, source->condition, scope, &finding->condition, observer, err) &&
+           alignment_find(choosing->memo, pair, scope, &finding->stride, observer, err);
 }
 
 static bool add_samples(Selection *selection, int64_t item, Error *err) {
@@ -92,6 +95,7 @@ static bool add_samples(Selection *selection, int64_t item, Error *err) {
                      clip->content,
                      .kind = clip->info.kind,
                      .condition = condition->content,
+                     .request = {.stride = finding->stride},
                      .source = item,
                      .repeats = selection->origin.is_held_out ? 1 : collection->repeats};
     Samples *samples = &selection->samples;

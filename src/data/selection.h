@@ -14,6 +14,7 @@ typedef struct Origin {
 /* What was found of one source. */
 typedef struct Finding {
     Survey clip, condition;
+    double stride; /* as in ClipRequest, for a pair that is matched by source frames */
     bool is_skipped;
     bool is_short;     /* its samples have fewer frames than were asked for */
     bool is_uneven;    /* its condition has another length */

@@ -38,6 +38,7 @@ typedef struct ClipRequest {
     double step;
     Fit fit;
     bool mirrored;
+    double stride; /* with an fps of 0, resamples by count: so many source frames pass in each frame. 0 is 1 */
 } ClipRequest;
 
 typedef struct ClipInfo {

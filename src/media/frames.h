@@ -3,6 +3,8 @@
 
 #include "media/clip.h"
 
+#include <math.h>
+
 /* Set `request` and `out`, and leave the rest zero. With no `out`, frames are only counted. */
 typedef struct Frames {
     const ClipRequest *request;
@@ -23,8 +25,11 @@ static inline double frames_position(const Frames *frames) {
     return (double)frames->request->start +
            (double)frames->count * (frames->request->step > 0 ? frames->request->step : 1);
 }
-/* The same for a source that has no rate. */
-static inline int64_t frames_index(const Frames *frames) { return (int64_t)(frames_position(frames) + 0.5); }
+/* The same for a source that has no rate. A stride breaks ties as a rate does, for the earlier frame. */
+static inline int64_t frames_index(const Frames *frames) {
+    double position = frames_position(frames), stride = frames->request->stride;
+    return (int64_t)(stride > 0 ? ceil(position * stride - 0.5001) : position + 0.5);
+}
 
 /* Given the size at which a source picture is shown, fixes the clip's. Only the first call counts. */
 bool frames_choose_size(Frames *frames, double height, double width, Error *err);

@@ -1,5 +1,6 @@
 #include "train/batches.h"
 
+#include "data/framing.h"
 #include "train/loss.h"
 
 #include <math.h>
@@ -29,7 +30,8 @@ bool batches_open(Batches *batches, const Job *job, Error *err) {
         job, .caption_tokens = config->caption_tokens ? MIN(config->caption_tokens, most_tokens) : most_tokens,
         .passes_per_step = config->gradient_accumulation_steps,
         .key = random_named(random_key((uint64_t)config->seed), "training")};
-    return choose_batch_size(config, &batches->batch_size, err) && job_clip_size(job, &batches->size, err) &&
+    return choose_batch_size(config, &batches->batch_size, err) &&
+           framing_size_range(job, &batches->smallest, &batches->size, err) &&
            job_draw_options(job, &batches->draw, err);
 }
 

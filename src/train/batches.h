@@ -15,6 +15,7 @@ typedef struct Batches {
     const Job *job;
     const Dataset *dataset; /* NULL: random numbers */
     ClipSize size;          /* of the largest clips, in pixels */
+    ClipSize smallest;      /* of the buckets that the keys allow */
     int64_t caption_tokens; /* of the longest caption */
     int64_t batch_size, passes_per_step;
     DrawOptions draw;

@@ -100,6 +100,7 @@ static bool shrink_to_least(Batches *batches, Error *err) {
     const Traits *traits = &job->model->traits;
     Strings records = {0};
     bool ok = record_files_list(job->config->data, &records, NULL, err);
+    batches->size = batches->smallest;
     if (records.count)
         batches->size =
             model_clip_size(job->model, SHAPE(1, 1, traits->patch.frames, traits->patch.height, traits->patch.width));

@@ -43,3 +43,14 @@ TEST(bench_does_the_work_that_plan_counts) {
     assert_true(field(bench, "step_seconds") > 0 && field(bench, "peak_rss_bytes") > 1e6);
     EXITS(RUN("bench", TINY, "max_train_steps=0"), 2, "no step to time");
 }
+
+TEST(plan_and_bench_take_the_largest_bucket_that_the_keys_allow) {
+    write_config("\"num_attention_heads\": 2, \"attention_head_dim\": 12, \"ffn_dim\": 40, \"num_layers\": 2");
+#define BUCKETS "model=m", "num_frames=5", "height=32", "width=32", "resolutions=16,48,32", "frame_buckets=1,9,5"
+    assert_non_null(strstr(RUN_OK("plan", BUCKETS).out, "9 frames of 48 x 48"));
+    /* At twice as wide as high, 57 x 113 rounds to 64 x 112, which is more than 80 x 80. */
+    Outcome shapes = RUN_OK("plan", BUCKETS, "resolutions=80", "aspect_buckets=2", "min_aspect=1", "max_aspect=2");
+    assert_non_null(strstr(shapes.out, "9 frames of 64 x 112"));
+    assert_true(field(RUN("bench", BUCKETS, "json=true", "max_train_steps=1"), "flops_per_step") ==
+                field(RUN("plan", "model=m", "json=true", "num_frames=9", "height=48", "width=48"), "flops_per_step"));
+}

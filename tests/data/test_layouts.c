@@ -250,6 +250,31 @@ TEST(finetrainers_entries_mix_equally_and_tidy_their_captions) {
     }
 }
 
+TEST(notes_and_empty_columns_hide_no_caption) {
+    expect_usual("metadata.csv", "video,text,prompt\na.mp4,one,\nsub/b.PNG,no," CSV_TWO "\n");
+    HEARD(listener, "with captions from \"text\"");
+    put_clips();
+    put("d/README.txt", "notes");
+    put("d/train.csv", "video,text\na.mp4,one\nsub/b.PNG," CSV_TWO "\n");
+    LISTS("d", usual);
+    put("d/a.txt", "own");
+    LISTS("d", "a=own|sub/b=");
+}
+
+TEST(numbered_images_are_a_video_with_one_warning) {
+    static const char *const files[] = {"a/1.png", "a/2.png", "b/1.png",    "b/2.png",
+                                        "c/1.png", "c/2.png", "c/poses.npy"};
+    for (int i = 0; i < COUNT(files); i++) put(test_format("d/%s", files[i]), "");
+    put("d/c.txt", "video");
+    LISTS("d", "a=|b=|c=video");
+    assert_int_equal(listener->warnings, 1);
+    HEARD(listener, test_format("FOLDER.txt beside each (2): %s, %s\n", test_path("d/a"), test_path("d/b")));
+    put("d/a/1.txt", "still");
+    put("d/b.txt", "too");
+    LISTS("d", "a/1=still|a/2=|b=too|c=video");
+    assert_int_equal(listener->warnings, 0);
+}
+
 TEST(no_failed_allocation_loses_a_source) {
     put_mix();
     put_shard();

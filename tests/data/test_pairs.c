@@ -134,4 +134,87 @@ TEST(a_video_pairs_with_a_folder_of_sixteen_bit_frames) {
     }
     rig_close(rig);
 }
+
+static void put_frame(const char *name, int shade) {
+    footage_file(name, (Footage){test_format("color=black:4x4,trim=end_frame=1,format=gray,geq=lum=%d", shade), "png"});
+}
+
+/* The shades of the first sample's frames, which its condition must share. */
+static const char *shared_shades(Rig *rig) {
+    PREPARE(rig);
+    Bundle batch = {0};
+    OK(dataset_load(rig->data.training, &(int64_t){0}, &(RandomKey){0}, 1, &batch, &test_error));
+    const Array *clip = bundle_find(&batch, "latents"), *condition = bundle_find(&batch, "condition_latents");
+    const char *text = "";
+    for (int64_t i = 0; i < elements(condition->shape); i += (int64_t)SIDE * SIDE) {
+        assert_float_equal(float_at(clip, i), float_at(condition, i), 1e-3);
+        text = test_format("%s%s%.0f", text, i ? " " : "", (float_at(clip, i) + 1) * 127.5);
+    }
+    bundle_free(&batch);
+    return text;
+}
+
+TEST(a_video_and_its_frames_show_the_same_instants) {
+    static const int taken[] = {0, 2, 3, 5, 6, 8, 10, 11, 13, 14, 16, 18, 19};
+    const char *expected = "0 2 3 5 6 8 10 11 13 14 16 18 19";
+    Rig *rig = paired_rig();
+    set(rig, "num_frames", "13");
+    footage_file("clips/a.mkv", (Footage){"color=black:4x4:r=16,trim=end_frame=20,format=gray,geq=lum=N", "png"});
+    for (int i = 0; i < 20; i++) put_frame(test_format("depth/a/%d.png", i), i);
+    for (int i = 0; i < COUNT(taken); i++) put_frame(test_format("resampled/a/%06d.png", i + 1), taken[i]);
+    static const char *const pairs[][2] = {{"depth", "clips"}, {"clips", "resampled"}, {"clips", "depth"}};
+    for (int i = 0; i < COUNT(pairs); i++) {
+        set(rig, "data", test_path(pairs[i][0]));
+        set(rig, "condition_data", test_path(pairs[i][1]));
+        assert_string_equal(shared_shades(rig), expected);
+        assert_int_equal(rig->listener->warnings, 0);
+    }
+    for (int i = 16; i < 20; i++) OK(path_remove(test_path(test_format("depth/a/%d.png", i)), &test_error));
+    NOT_PREPARED(rig, "no usable clip");
+    HEARD(rig->listener, "a.mkv, which has 20 frames at 16 fps, which give 13 at 10 fps");
+    OK(path_remove(test_path("depth/a/4.png"), &test_error));
+    NOT_PREPARED(rig, "no usable clip");
+    HEARD(rig->listener, "depth/a lacks frame 4,");
+    rig_close(rig);
+}
+
+TEST(two_folders_may_differ_only_at_the_end_or_in_how_they_count) {
+    static const struct {
+        const char *format, *numbers, *complaint;
+    } cases[] = {{"d%c.png", "1234"},
+                 {"%c.png", "01234"},
+                 {"00000%c.png", "12345"},
+                 {"%c.png", "1345", "depth/a lacks frame 2,"},
+                 {"%c.png", "2345", "depth/a lacks frame 1,"},
+                 {"00000%c.png", "12356", "depth/a lacks frame 4,"},
+                 {"%c.png", "012345", "clips/a lacks frame 0,"}};
+    Rig *rig = paired_rig();
+    set(rig, "frame_extraction", "head");
+    for (int i = 0; i < 5; i++) put_frame(test_format("clips/a/city_07_%03d_8bit.png", i + 1), i);
+    for (int i = 0; i < COUNT(cases); i++) {
+        OK(path_remove(test_path("depth"), &test_error));
+        for (int k = 0; cases[i].numbers[k]; k++)
+            put_frame(test_format("depth/a/%s", test_format(cases[i].format, cases[i].numbers[k])), k);
+        if (cases[i].complaint) {
+            NOT_PREPARED(rig, "no usable clip");
+            HEARD(rig->listener, cases[i].complaint);
+        } else {
+            assert_string_equal(shared_shades(rig), "0 1 2");
+        }
+    }
+    rig_close(rig);
+}
+
+TEST(stray_files_leave_a_frame_folder_whole_and_one_frame_is_too_short) {
+    Rig *rig = paired_rig();
+    for (int i = 0; i < 6; i++) put_frame(test_format("%s/a/%d.png", i % 2 ? "clips" : "depth", i / 2), i / 2);
+    put_text("clips/a/poses.npy", "");
+    put_text("depth/a/times.csv", "");
+    put_frame("clips/b/0.png", 0);
+    put_frame("depth/b/0.png", 0);
+    assert_string_equal(shared_shades(rig), "0 1 2");
+    assert_int_equal(dataset_count(rig->data.training), 1);
+    HEARD(rig->listener, "clips/b is too short: it has 1 frame, and 3 are needed");
+    rig_close(rig);
+}
 #endif

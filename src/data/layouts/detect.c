@@ -65,7 +65,7 @@ static bool try_table(Walk *walk, Folder *folder, const char *name, bool usual, 
     if (*table.columns[usual ? ROLE_CLIP : ROLE_CAPTION].s && (usual || reads))
         return choose(choice, folder, (Choice){table.path}, err);
     /* Going on would train without captions, for a fault that is most likely a slip. */
-    return reads || !usual || folder->parent || folder->captions.count || !walk->options.captions;
+    return reads || !usual || folder->parent || folder->has_captions || !walk->options.captions;
 }
 
 static bool find_tables(Walk *walk, Folder *folder, bool usual, Choice *choice, Error *err) {
@@ -137,7 +137,7 @@ static bool read_choice(Walk *walk, Folder *folder, Choice choice, Error *err) {
 
 bool folder_read_listing(Walk *walk, Folder *folder, bool *found, Error *err) {
     Choice choice = {0};
-    bool lacks_captions = !folder->parent && walk->options.captions && !folder->captions.count;
+    bool lacks_captions = !folder->parent && walk->options.captions && !folder->has_captions;
     if (!find_tables(walk, folder, true, &choice, err) || (!choice.path && !find_lists(folder, &choice, err)) ||
         (!choice.path && lacks_captions && !find_tables(walk, folder, false, &choice, err)))
         return false;

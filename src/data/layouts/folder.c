@@ -1,6 +1,8 @@
 /* A tree of folders. Where no listing says otherwise, a.mp4 has its caption in a.txt or a.mp4.txt. */
 #include "data/layouts/folder.h"
 
+#include "data/layouts/table.h"
+
 #include <string.h>
 
 static char *stem_of(Folder *folder, const char *name, Error *err) {
@@ -9,6 +11,19 @@ static char *stem_of(Folder *folder, const char *name, Error *err) {
 
 const char *folder_path_of(Folder *folder, const char *name, Error *err) {
     return pool_format(&folder->pool, err, "%s%s%s", folder->path, text_ends_with(folder->path, "/") ? "" : "/", name);
+}
+
+static bool find_whether_captioned(Folder *folder, Error *err) {
+    for (int64_t i = 0; folder->captions.count && !folder->has_captions && i < folder->names.count; i++) {
+        const char *name = folder->names.items[i];
+        if (clip_name_is_litter(name)) continue;
+        bool is_clip = clip_kind_of_name(name) != CLIP_NONE, has_own = name_index_find(&folder->captions, name) >= 0;
+        const char *text = is_clip ? stem_of(folder, name, err) : folder_path_of(folder, name, err);
+        if (!text) return false;
+        folder->has_captions =
+            is_clip ? has_own || name_index_find(&folder->captions, text) >= 0 : has_own && path_is_folder(text);
+    }
+    return true;
 }
 
 bool folder_open(Folder *folder, Error *err) {
@@ -21,7 +36,7 @@ bool folder_open(Folder *folder, Error *err) {
         if (!clip_name_is_litter(name) && path_has_extension(name, ".txt"))
             ok = (stem = stem_of(folder, name, err)) && name_index_put(&folder->captions, stem, i, err);
     }
-    return ok;
+    return ok && find_whether_captioned(folder, err);
 }
 
 void folder_close(Folder *folder) {
@@ -43,19 +58,31 @@ static bool is_numbered(const char *name) {
     return digits && name + digits == path_extension(name);
 }
 
-/* It holds nothing but images, and either has a caption of its own or numbers for names. Where captions do not count,
- * any names will do, and so will notes among the images. */
-static bool is_frame_folder(const Walk *walk, const Folder *folder, bool has_caption) {
-    bool captions = walk->options.captions;
+/* Where captions count, a file that may hold those of single images makes them stills. */
+static bool may_lie_among_frames(const char *name, bool captions, bool has_caption) {
+    if (clip_kind_of_name(name) != CLIP_NONE || path_has_extension(name, ".tar")) return false;
+    return !captions || (has_caption && !path_has_extension(name, ".txt") && !table_name_fits(name));
+}
+
+/* Its only clips are images, and it either has a caption of its own or numbers for names. Where captions do not count,
+ * any names will do. */
+static bool find_whether_frames(const Walk *walk, Folder *folder, bool has_caption, bool *is_frames, Error *err) {
+    bool captions = walk->options.captions, any_names = has_caption || !captions;
     int64_t images = 0;
+    *is_frames = false;
     for (int64_t i = 0; i < folder->names.count; i++) {
         const char *name = folder->names.items[i];
-        bool is_note = path_has_extension(name, ".txt") || path_has_extension(name, ".json");
-        if (clip_name_is_litter(name) || (is_note && !captions)) continue;
-        if (clip_kind_of_name(name) != CLIP_IMAGE || !(has_caption || !captions || is_numbered(name))) return false;
+        if (clip_name_is_litter(name)) continue;
+        if (may_lie_among_frames(name, captions, has_caption)) {
+            const char *path = folder_path_of(folder, name, err);
+            if (!path || path_is_folder(path)) return path != NULL;
+            continue;
+        }
+        if (clip_kind_of_name(name) != CLIP_IMAGE || !(any_names || is_numbered(name))) return true;
         images++;
     }
-    return walk->only != CLIP_IMAGE && images > (has_caption ? 0 : 1);
+    *is_frames = walk->only != CLIP_IMAGE && images > (any_names ? 0 : 1);
+    return true;
 }
 
 /* Marks the caption that it takes in `used`. */
@@ -78,13 +105,13 @@ static bool add_contents(Walk *walk, Folder *folder, Error *err);
 static bool add_subfolder(Walk *walk, Folder *parent, const char *name, const char *path, bool *used, Error *err) {
     if (folder_shuns(parent, &walk->options, path)) return true;
     Folder folder = {path, parent};
-    bool ok;
+    bool ok, has_caption = name_index_find(&parent->captions, name) >= 0, is_frames = false;
     if (!folder_open(&folder, err))
         ok = listing_skip(walk->listing, path, err);
-    else if (is_frame_folder(walk, &folder, name_index_find(&parent->captions, name) >= 0))
-        ok = add_clip(walk, parent, name, path, used, err);
     else
-        ok = add_contents(walk, &folder, err);
+        ok = find_whether_frames(walk, &folder, has_caption, &is_frames, err) &&
+             (is_frames ? add_clip(walk, parent, name, path, used, err) : add_contents(walk, &folder, err));
+    if (is_frames && walk->options.captions && !has_caption && !walk->only) tally_add(&walk->listing->numbered, path);
     folder_close(&folder);
     return ok;
 }
@@ -119,11 +146,10 @@ static bool add_contents(Walk *walk, Folder *folder, Error *err) {
 
 bool folder_read(Walk *walk, const char *path, Error *err) {
     Folder folder = {path};
-    bool ok = folder_open(&folder, err);
-    if (ok && !walk->options.captions && is_frame_folder(walk, &folder, false))
-        ok = walk_add(walk, (Source){{path}}, err);
-    else
-        ok = ok && add_contents(walk, &folder, err);
+    bool is_frames = false;
+    bool ok = folder_open(&folder, err) &&
+              (walk->options.captions || find_whether_frames(walk, &folder, false, &is_frames, err)) &&
+              (is_frames ? walk_add(walk, (Source){{path}}, err) : add_contents(walk, &folder, err));
     folder_close(&folder);
     return ok;
 }

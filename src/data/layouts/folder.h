@@ -12,6 +12,7 @@ typedef struct Folder {
     int depth;
     Strings names;
     NameIndex captions; /* from a caption's name without .txt to its place in `names` */
+    bool has_captions;  /* one of those has the name of a clip or a subfolder, as README.txt has not */
     Pool pool;
 } Folder;
 

@@ -13,13 +13,15 @@ bool table_name_fits(const char *path) {
     return is_json_name(path) || path_has_extension(path, ".csv") || path_has_extension(path, ".tsv");
 }
 
-/* A table of videos and images may have a column for each, so an empty path gives way to any other. */
+static bool is_filled(const char *value) { return value && value[strspn(value, " \t\r\n")]; }
+
+/* A table may have several columns for one role, as for videos and images, so an empty value gives way to any other. */
 void row_offer(Row *row, const ListingOptions *options, const char *name, const char *value) {
     bool known = false;
     for (Role role = 0; role < ROLE_COUNT; role++) {
         int rank = column_rank(options, role, name);
         known |= rank > 0;
-        if (rank && role != ROLE_CAPTION) rank = value[strspn(value, " ")] ? rank + 1 : 1;
+        if (rank) rank = is_filled(value) ? rank + 1 : 1;
         if (rank <= row->ranks[role]) continue;
         row->ranks[role] = rank;
         row->names[role] = name;
@@ -57,6 +59,10 @@ void table_note_columns(Table *table, const Row *row) {
 
 bool table_add_row(Table *table, const Row *row, int64_t line, Error *err) {
     table_note_columns(table, row);
+    if (!table->has_caption && is_filled(row->values[ROLE_CAPTION])) {
+        table->has_caption = true;
+        table->columns[ROLE_CAPTION] = short_text("%s", row->names[ROLE_CAPTION]);
+    }
     if (table->probes) return true;
     char *clip = NULL, *condition = NULL;
     bool ok = find_file(table, row->values[ROLE_CLIP], &clip, err) &&

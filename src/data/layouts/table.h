@@ -15,6 +15,7 @@ typedef struct Table {
     ShortText columns[ROLE_COUNT]; /* the names that were chosen; "" for none so far */
     ShortText others;              /* the first row's other names */
     bool only_captions;            /* it maps names to captions, and does not say which clips there are */
+    bool has_caption;              /* in a row so far */
     bool is_mix;
 } Table;
 
