@@ -157,7 +157,7 @@ static bool open_metrics(Run *run, Error *err) {
 
 static void announce(const Run *run) {
     const Observer *observer = run->job.observer;
-    tell(observer, REEL_INFO, "training %s of %s parameters on %s, in about %s",
+    tell(observer, REEL_INFO, "training %s parameters (the model has %s) on %s, in about %s",
          count_text(optimizer_parameter_count(&run->learner.optimizer)).s, count_text(run->learner.parameter_count).s,
          run->job.device->backend->description.s, bytes_text((double)run->budget.peak_bytes).s);
     if (*budget_choices(&run->budget).s) tell(observer, REEL_INFO, "to fit: %s", budget_choices(&run->budget).s);
