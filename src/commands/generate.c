@@ -17,6 +17,11 @@ typedef struct Generation {
     Bundle start, out;
 } Generation;
 
+/* A run's config file serves for sampling too, and its batch_size is that of training. */
+static bool asks_for_batch(const Config *config) {
+    return config_is_set(config, "batch_size") && !config_is_from_file(config, "batch_size");
+}
+
 static bool read_noise(Generation *g, Error *err) {
     const Config *config = g->job.config;
     if (text_is_empty(config->noise)) return true;
@@ -25,7 +30,28 @@ static bool read_noise(Generation *g, Error *err) {
     g->sampling.noise = noise;
     g->request.options.clips = noise->shape.dim[0];
     g->request.options.size = model_clip_size(g->job.model, noise->shape);
-    return output_check_clips(config, noise->shape.dim[0], err);
+    if (!asks_for_batch(config) || config->batch_size == noise->shape.dim[0]) return true;
+    fail(err, REEL_BAD_INPUT, "batch_size=%" PRId64 ", but noise=%s is for a batch of %" PRId64, config->batch_size,
+         config->noise, noise->shape.dim[0]);
+    return advise(err, "set batch_size=%" PRId64, noise->shape.dim[0]);
+}
+
+/* The noise says how many clips to make; else batch_size, if it is given; else the condition. */
+static bool count_clips(Generation *g, Error *err) {
+    const Config *config = g->job.config;
+    int64_t *clips = &g->request.options.clips;
+    if (config_is_from_file(config, "batch_size") && config->batch_size > 1)
+        tell(g->job.observer, REEL_INFO,
+             "the config file's batch_size is for training; on the command line it makes several clips");
+    if (g->sampling.noise) return output_check_clips(config, *clips, err);
+    if (!asks_for_batch(config))
+        return sample_request_count_conditions(&g->job, &g->request, clips, err) &&
+               output_check_clips(config, *clips, err);
+    *clips = config->batch_size;
+    if (output_check_clips(config, *clips, err)) return true;
+    fail(err, REEL_BAD_INPUT, "batch_size=%" PRId64 " makes as many clips, but out=%s can hold one", *clips,
+         config->out);
+    return advise(err, "write a .safetensors file, or set batch_size=1");
 }
 
 static bool open_denoiser(Generation *g, Error *err) {
@@ -66,7 +92,7 @@ static bool open_components(Generation *g, Error *err) {
     Job *job = &g->job;
     g->sampling = (Sampling){job->model, .observer = job->observer};
     if (!output_check(job->config, true, err) || !output_check_channels(job, err) ||
-        !sample_request_read(job, &g->request, err) || !read_noise(g, err))
+        !sample_request_read(job, &g->request, err) || !read_noise(g, err) || !count_clips(g, err))
         return false;
     g->sampling.options = g->request.options;
     return sample_request_check(job, &g->request, err) && sample_check(&g->sampling, err) && open_denoiser(g, err) &&

@@ -38,23 +38,55 @@ static bool check_image(const Job *job, const SampleRequest *request, Error *err
     return ok;
 }
 
-/* Puts `condition_latents`, of one clip, in `out`. */
+/* Puts `video` in `out`. */
+static const Array *read_condition_clip(const Job *job, const SampleRequest *request, int64_t index, ClipInfo *info,
+                                        const Observer *observer, Bundle *out, Error *err) {
+    ClipSize size = request->options.size;
+    ClipRequest whole = {size.frames,  size.height,      size.width, job->model->traits.condition_channels,
+                         request->fps, .pick = index + 1};
+    if (!clip_read(request->condition, &whole, out, info, observer, err)) return NULL;
+    const Array *video = bundle_find(out, "video");
+    int64_t frames = video->shape.dim[2];
+    if (frames == size.frames) return video;
+    error_set(err, REEL_BAD_INPUT, "condition=%s gives %" PRId64 " frames at fps=%g, but the clip has %" PRId64,
+              request->condition, frames, request->fps, size.frames);
+    error_set_remedy(err, "set num_frames=%" PRId64 ", or give a longer clip", frames);
+    return NULL;
+}
+
+bool sample_request_count_conditions(const Job *job, const SampleRequest *request, int64_t *clips, Error *err) {
+    Bundle first = {0};
+    ClipInfo info = {0};
+    bool ok = !job->model->traits.condition_channels || clip_kind_of_name(request->condition) != CLIP_TENSOR ||
+              read_condition_clip(job, request, 0, &info, NULL, &first, err);
+    *clips = MAX(info.clips, 1);
+    bundle_free(&first);
+    return ok;
+}
+
+/* Puts `condition_latents` in `out`. A source of one clip serves every sample. */
 static bool read_condition(const Job *job, const SampleRequest *request, const Observer *observer, Bundle *out,
                            Error *err) {
-    ClipSize size = request->options.size;
-    ClipRequest whole = {size.frames, size.height, size.width, job->model->traits.condition_channels, request->fps};
+    int64_t clips = request->options.clips;
     Bundle clip = {0};
-    const Array *video =
-        clip_read(request->condition, &whole, &clip, NULL, observer, err) ? bundle_find(&clip, "video") : NULL;
-    int64_t frames = video ? video->shape.dim[2] : 0;
-    if (video && frames < size.frames) {
-        error_set(err, REEL_BAD_INPUT, "condition=%s gives %" PRId64 " frames at fps=%g, but the clip has %" PRId64,
-                  request->condition, frames, request->fps, size.frames);
-        error_set_remedy(err, "set num_frames=%" PRId64 ", or give a longer clip", frames);
+    ClipInfo info = {0};
+    const Array *video = read_condition_clip(job, request, 0, &info, observer, &clip, err);
+    if (video && info.clips > 1 && info.clips != clips) {
+        error_set(err, REEL_BAD_INPUT, "condition=%s holds %" PRId64 " clips, for a batch of %" PRId64,
+                  request->condition, info.clips, clips);
+        error_set_remedy(err, "give one clip, or one for each sample");
+        video = NULL;
     }
-    bool ok = frames == size.frames && bundle_copy(out, "condition_latents", video, DTYPE_F32, err);
+    char *all = video ? bundle_new(out, "condition_latents", DTYPE_F32, with_dim(video->shape, 0, clips), err) : NULL;
+    for (int64_t b = 0; all && video && b < clips; b++) {
+        if (b > 0 && info.clips > 1) {
+            bundle_free(&clip);
+            video = read_condition_clip(job, request, b, NULL, observer, &clip, err);
+        }
+        if (video) memcpy(all + b * array_bytes(video), video->data, (size_t)array_bytes(video));
+    }
     bundle_free(&clip);
-    return ok;
+    return all && video;
 }
 
 static bool check_condition(const Job *job, const SampleRequest *request, Error *err) {
@@ -122,11 +154,8 @@ bool conditions_make(Conditions *conditions, const Job *job, const SampleRequest
              repeat(&one, request->options.clips, passes[i].out, err);
     bundle_free(&one);
     /* The negative pass goes without it. */
-    if (ok && !text_is_empty(request->condition))
-        ok = read_condition(job, request, job->observer, &one, err) &&
-             repeat(&one, request->options.clips, &conditions->positive, err);
-    bundle_free(&one);
-    return ok;
+    return ok && (text_is_empty(request->condition) ||
+                  read_condition(job, request, job->observer, &conditions->positive, err));
 }
 
 void conditions_lend(const Conditions *conditions, Sampling *sampling) {

@@ -14,6 +14,8 @@ typedef struct SampleRequest {
 
 /* From the job's keys. */
 bool sample_request_read(const Job *job, SampleRequest *request, Error *err);
+/* The clips that a condition's tensor file holds; otherwise 1. */
+bool sample_request_count_conditions(const Job *job, const SampleRequest *request, int64_t *clips, Error *err);
 /* Checks that the model takes the image and the condition, and that their files can be read. It needs no weights. */
 bool sample_request_check(const Job *job, const SampleRequest *request, Error *err);
 

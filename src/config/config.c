@@ -9,8 +9,11 @@ static Config *config_from(const Config *fields, Error *err) {
     Config *config = NEW(Config, 1, err);
     if (!config) return NULL;
     *config = *fields;
-    config->state = memory_new(1, (int64_t)(sizeof(struct ConfigState) + config_key_count * sizeof(bool)), err);
-    if (config->state) return config;
+    config->state = memory_new(1, (int64_t)(sizeof(struct ConfigState) + sizeof(bool) * 2 * config_key_count), err);
+    if (config->state) {
+        config->state->from_file = config->state->given + config_key_count;
+        return config;
+    }
     memory_free(config);
     return NULL;
 }
@@ -46,6 +49,7 @@ Config *config_copy(const Config *config, Error *err) {
             return NULL;
         }
         copy->state->given[i] = config->state->given[i];
+        copy->state->from_file[i] = config->state->from_file[i];
     }
     if (!copy || maxdiffusion_keys_copy(copy, config, err)) return copy;
     config_free(copy);
@@ -81,6 +85,10 @@ bool config_is_set(const Config *config, const char *key) {
     const Key *found = key_find(key);
     assert(found && !is_maxdiffusion_key(found));
     return config->state->given[found - config_keys];
+}
+
+bool config_is_from_file(const Config *config, const char *key) {
+    return config_is_set(config, key) && config->state->from_file[key_find(key) - config_keys];
 }
 
 bool config_imply(Config *config, const char *const *pairs, Error *err) {

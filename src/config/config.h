@@ -59,6 +59,7 @@ bool config_load(Config *config, const char *path, const Observer *observer, Err
 bool config_imply(Config *config, const char *const *pairs, Error *err);
 /* Whether the user gave the key, which is named as its field. */
 bool config_is_set(const Config *config, const char *key);
+bool config_is_from_file(const Config *config, const char *key);
 
 /* Appends each key's name and its value, as config_set would read it back. */
 bool config_list(const Config *config, Strings *names, Strings *values, Error *err);

@@ -60,6 +60,7 @@ static bool store(Config *config, const Key *key, Value value, Error *err) {
 static bool give(Config *config, const Key *key, Value value, Error *err) {
     if (!store(config, key, value, err)) return false;
     config->state->given[key - config_keys] = true;
+    config->state->from_file[key - config_keys] = false;
     return true;
 }
 

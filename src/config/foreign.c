@@ -38,6 +38,19 @@ static bool check_features(const Job *job, Error *err) {
     return advise(err, "leave it out, and upload the run's final/ with `hf upload`");
 }
 
+static bool check_gd_vdm_variables(const Job *job, Error *err) {
+    const Config *config = job->config;
+    if (!config->shuffle) {
+        fail(err, REEL_BAD_INPUT, "shuffle=false asks for the files' own order, but reel shuffles each epoch");
+        return advise(err, "leave it out; seed fixes the order");
+    }
+    bool wants_weights = job->model->traits.condition_channels && config->load_pretrained_depth_unet_weights &&
+                         config_is_set(config, "load_pretrained_depth_unet_weights");
+    if (!wants_weights || !text_is_empty(config->condition_weights) || !text_is_empty(config->weights)) return true;
+    fail(err, REEL_BAD_INPUT, "load_pretrained_depth_unet_weights is true, but no weights are named");
+    return advise(err, "set condition_weights= to a vdm network, or set it to false");
+}
+
 static bool tell_of_idle_keys(const Job *job, Error *err) {
     Buffer names = {0};
     bool ok = true;
@@ -52,7 +65,8 @@ static bool tell_of_idle_keys(const Job *job, Error *err) {
 }
 
 bool foreign_keys_check(const Job *job, Error *err) {
-    return check_one_device(job->config, err) && check_features(job, err) && tell_of_idle_keys(job, err);
+    return check_one_device(job->config, err) && check_features(job, err) && check_gd_vdm_variables(job, err) &&
+           tell_of_idle_keys(job, err);
 }
 
 bool foreign_keys_translate(Config *config, const Observer *observer, Error *err) {

@@ -1,6 +1,7 @@
 #include "config/inputs.h"
 
 #include "config/stages.h"
+#include "formats/checkpoint_files.h"
 #include "models/fetch.h"
 #include "storage/gcs.h"
 
@@ -102,9 +103,26 @@ static bool fetch_data(Order *order, Error *err) {
            locate(order, err) && fetch_matches(order, pattern, err) && descend(order, name, err);
 }
 
+/* In a folder of checkpoints, ours or Orbax's, goes into the latest that is committed. */
+static bool enter_latest_checkpoint(Order *order, Error *err) {
+    ShortText latest = {""};
+    for (int64_t i = 0, highest = -1; i < order->names.count; i++) {
+        const char *name = order->names.items[i], *rest = name + strcspn(name, "/");
+        ShortText folder = short_text("%.*s", (int)(rest - name), name);
+        bool is_ours = text_equal(rest, "/state.json");
+        int64_t rank = is_ours || text_equal(rest, "/commit_success.txt") ? checkpoint_rank(folder.s, is_ours) : -1;
+        if (rank > highest) highest = rank, latest = folder;
+    }
+    return !*latest.s || descend(order, latest.s, err);
+}
+
 static bool fetch_lora(Order *order, Error *err) {
-    if (!locate(order, err)) return false;
+    if (!locate(order, err) || (!has_name(order, LORA_FILE) && !enter_latest_checkpoint(order, err))) return false;
     if (!order->names.count) return remotes_fetch(order->remotes, order->path, err);
+    if (has_name(order, "state.json") && has_name(order, LORA_FILE)) {
+        const char *state = pool_format(&order->pool, err, "%s/state.json", order->path);
+        if (!state || !remotes_fetch(order->remotes, state, err)) return false;
+    }
     const char *choice = NULL;
     int64_t count = 0;
     for (int64_t i = 0; i < order->names.count; i++)
@@ -116,17 +134,6 @@ static bool fetch_lora(Order *order, Error *err) {
          count);
     return advise(err, "name one, as in %s=%s%s/%s", order->input.key, strstr(value, "://") ? "" : "hf://", value,
                   choice ? choice : "FILE.safetensors");
-}
-
-/* In a folder of checkpoints, ours or Orbax's, goes into the latest that is committed. */
-static bool enter_latest_checkpoint(Order *order, Error *err) {
-    int64_t latest = -1;
-    for (int64_t i = 0; i < order->names.count; i++) {
-        const char *name = order->names.items[i], *rest = name + strspn(name, "0123456789");
-        if (rest > name && (text_equal(rest, "/state.json") || text_equal(rest, "/commit_success.txt")))
-            latest = MAX(latest, strtoll(name, NULL, 10));
-    }
-    return latest < 0 || descend(order, short_text("%" PRId64, latest).s, err);
 }
 
 static bool fetch_denoiser(Order *order, Error *err) {

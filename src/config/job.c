@@ -45,7 +45,8 @@ static UnetOptions unet_options(const Config *config) {
                          .timesteps = config->diffusion_steps,
                          .image_size = config->im_size,
                          .unaveraged = !config->use_ema_weights,
-                         .condition_weights = config->condition_weights,
+                         .condition_weights =
+                             config->load_pretrained_depth_unet_weights ? config->condition_weights : "",
                          .condition_dropout = config->condition_dropout,
                          .raw_condition = config->raw_condition};
 }

@@ -24,5 +24,6 @@ struct ConfigState {
     Pool pool;                 /* holds every text and list */
     const char **maxdiffusion; /* NULL until one of its own keys is given; then each one's text, or NULL */
     const char **shown;        /* NULL, or for each key what config_list shows in its place, or NULL */
+    bool *from_file;           /* for each key, whether a file gave its value; it lies after `given` */
     bool given[];              /* in the order of config_keys */
 };

@@ -190,6 +190,7 @@ bool config_load(Config *config, const char *path, const Observer *observer, Err
     Buffer text = {0};
     bool ok = loader.line_of_key && plain_text_read(path, YAML_MAX_BYTES, &text, observer, err) &&
               (load_text(&loader, text.items) || advise_on_pasting(text.items, err) || fail_within(err, "%s", path));
+    for (int i = 0; ok && i < config_key_count; i++) config->state->from_file[i] |= loader.line_of_key[i] != 0;
     memory_free(text.items);
     memory_free(loader.line_of_key);
     return ok;

@@ -34,7 +34,7 @@ static bool is_model(const char *folder) { return holds(folder, "model_index.jso
 
 static bool is_step(const char *folder, const char *name) {
     Inner path = inner(folder, name);
-    return !name[strspn(name, "0123456789")] && (holds(path.s, "state.json") || maxdiffusion_is_step(path.s));
+    return checkpoint_rank(name, true) >= 0 && (holds(path.s, "state.json") || maxdiffusion_is_step(path.s));
 }
 
 static bool holds_steps(const char *folder) {
@@ -107,7 +107,7 @@ static bool describe_steps(Findings *findings, const char *folder) {
     /* Shorter numbers are smaller. */
     for (size_t digits = 1; digits < 20; digits++)
         for (int64_t i = 0; ok && i < names.count; i++)
-            if (strlen(names.items[i]) == digits && is_step(folder, names.items[i]))
+            if (strspn(names.items[i], "0123456789") == digits && is_step(folder, names.items[i]))
                 ok = describe_any(findings, inner(folder, names.items[i]).s);
     strings_free(&names);
     return ok;

@@ -8,19 +8,21 @@
 typedef struct TensorClip {
     const Array *video;
     int64_t channels, frames, height, width;
+    int64_t clips, index;
     float largest; /* magnitude read so far */
 } TensorClip;
 
-static bool find_clip(const TensorFile *file, TensorClip *clip, Error *err) {
+static bool find_clip(const TensorFile *file, int64_t pick, TensorClip *clip, Error *err) {
     const Array *video = bundle_find(&file->tensors, "video");
     if (!video) {
         fail(err, REEL_BAD_INPUT, "%s holds no tensor \"video\"", file->path);
     } else {
         int rank = video->shape.rank;
         const int64_t *dim = video->shape.dim + (rank == 5);
-        *clip = (TensorClip){video, dim[0], dim[1], dim[2], dim[3]};
-        bool is_one_clip = rank == 4 || (rank == 5 && video->shape.dim[0] == 1);
-        if (is_one_clip && dtype_is_float(video->dtype) && elements(video->shape) && (dim[0] == 1 || dim[0] == 3))
+        *clip =
+            (TensorClip){video, dim[0], dim[1], dim[2], dim[3], rank == 5 ? video->shape.dim[0] : 1, MAX(pick - 1, 0)};
+        bool has_clip = (rank == 4 || rank == 5) && (pick ? pick <= clip->clips : clip->clips == 1);
+        if (has_clip && dtype_is_float(video->dtype) && elements(video->shape) && (dim[0] == 1 || dim[0] == 3))
             return true;
         fail(err, REEL_BAD_INPUT, "%s: the tensor \"video\" is %s %s", file->path, dtype_name(video->dtype),
              shape_text(video->shape).s);
@@ -29,7 +31,8 @@ static bool find_clip(const TensorFile *file, TensorClip *clip, Error *err) {
 }
 
 static bool load_plane(TensorClip *clip, int64_t channel, int64_t frame, float *plane, Error *err) {
-    int64_t area = clip->height * clip->width, start = (channel * clip->frames + frame) * area;
+    int64_t area = clip->height * clip->width;
+    int64_t start = ((clip->index * clip->channels + channel) * clip->frames + frame) * area;
     DType dtype = clip->video->dtype;
     dtype_convert(DTYPE_F32, plane, dtype, (const char *)clip->video->data + start * dtype_size(dtype), area);
     for (int64_t i = 0; i < area; i++) {
@@ -71,7 +74,7 @@ static bool take_frames(TensorClip *clip, Frames *frames, Error *err) {
 bool read_tensor_frames(const char *path, Frames *frames, ClipInfo *info, const Observer *observer, Error *err) {
     TensorFile *file = safetensors_open(path, err);
     TensorClip clip = {0};
-    bool ok = file && find_clip(file, &clip, err);
+    bool ok = file && find_clip(file, frames->request->pick, &clip, err);
     if (ok &&
         !(frames_choose_size(frames, (double)clip.height, (double)clip.width, err) && take_frames(&clip, frames, err)))
         ok = fail_within(err, "%s", path);
@@ -80,6 +83,7 @@ bool read_tensor_frames(const char *path, Frames *frames, ClipInfo *info, const 
         tell(observer, REEL_WARNING, "%s holds values as large as %g, but pixels belong in [-1, 1]", path,
              clip.largest);
     info->kind = CLIP_TENSOR;
+    info->clips = clip.clips;
     info->source_frames = clip.frames;
     tensor_file_free(file);
     return ok;

@@ -1,7 +1,7 @@
 #include "models/component.h"
 
+#include "formats/checkpoint_files.h"
 #include "formats/float8.h"
-#include "formats/orbax/orbax.h"
 #include "formats/torch_file.h"
 #include "models/settings.h"
 #include "models/wan/maxdiffusion.h"
@@ -36,7 +36,7 @@ char *weights_locate(const char *path, ModelPart part, Error *err) {
         if (!inner || path_exists(inner)) return inner;
         memory_free(inner);
     }
-    char *latest = part == PART_DENOISER ? orbax_latest_step(path, err) : text_copy(path, err);
+    char *latest = part == PART_DENOISER ? checkpoint_latest(path, err) : text_copy(path, err);
     if (!latest || text_equal(latest, path)) return latest;
     char *found = weights_locate(latest, part, err);
     memory_free(latest);
@@ -46,7 +46,8 @@ char *weights_locate(const char *path, ModelPart part, Error *err) {
 TensorFile *weights_open(const char *path, Error *err) {
     bool is_orbax;
     if (!maxdiffusion_look_at(path, &is_orbax, err)) return NULL;
-    return is_orbax ? maxdiffusion_weights(path, err) : tensor_file_open(path, err);
+    if (is_orbax) return maxdiffusion_weights(path, err);
+    return checkpoint_check_file(path, err) ? tensor_file_open(path, err) : NULL;
 }
 
 typedef struct Sighting {

@@ -37,7 +37,7 @@ typedef struct Component {
 /* Looks inside a checkpoint, a folder of them, a run's final/ or a whole model for the part's weights. Returns a string
  * for memory_free. */
 char *weights_locate(const char *path, ModelPart part, Error *err);
-/* A file of any format, or a component's folder. */
+/* A file of any format, or a component's folder. A checkpoint's file must match its checksum. */
 TensorFile *weights_open(const char *path, Error *err);
 /* NULL if the file does not hold this part. */
 const ComponentKind *weights_kind(const TensorFile *file, ModelPart part);

@@ -1,6 +1,7 @@
 /* The tensors of a LoRA file, and their names. */
 #include "nn/lora_file.h"
 
+#include "formats/checkpoint_files.h"
 #include "formats/json.h"
 #include "formats/torch_file.h"
 
@@ -127,7 +128,7 @@ static bool read_modules(LoraFile *lora, Error *err) {
     return ok;
 }
 
-/* The file that diffusers or PEFT would save in a folder; failing that, `path` itself. */
+/* The file that diffusers or PEFT would save in a folder, or in its latest checkpoint; failing that, `path` itself. */
 static char *locate(const char *path, Error *err) {
     static const char *const names[] = {"pytorch_lora_weights.safetensors", "adapter_model.safetensors"};
     for (int64_t i = 0; i < COUNT(names); i++) {
@@ -135,12 +136,16 @@ static char *locate(const char *path, Error *err) {
         if (!inside || path_exists(inside)) return inside;
         memory_free(inside);
     }
-    return text_copy(path, err);
+    char *latest = checkpoint_latest(path, err);
+    if (!latest || text_equal(latest, path)) return latest;
+    char *found = locate(latest, err);
+    memory_free(latest);
+    return found;
 }
 
 bool lora_file_open(LoraFile *lora, const char *path, Error *err) {
     char *located = locate(path, err);
-    lora->file = located ? tensor_file_open(located, err) : NULL;
+    lora->file = located && checkpoint_check_file(located, err) ? tensor_file_open(located, err) : NULL;
     memory_free(located);
     if (!lora->file) return false;
     if (read_modules(lora, err)) return true;

@@ -7,10 +7,7 @@
 
 static bool verify_part(const char *checkpoint, const CheckpointState *state, CheckpointPart part, Error *err) {
     char *path = path_join(checkpoint, checkpoint_part_name(state, part), err);
-    uint64_t checksum = 0;
-    bool ok = path && checkpoint_checksum(path, &checksum, err) &&
-              (checksum == state->checksums[part] ||
-               fail(err, REEL_BAD_INPUT, "%s is cut off or altered: its checksum is wrong", path));
+    bool ok = path && checkpoint_compare_checksum(path, state->checksums[part], err);
     memory_free(path);
     return ok;
 }

@@ -1,9 +1,8 @@
 /* A checkpoint is a folder, FOLDER/STEP, that appears whole or not at all. docs/training.md describes its files. */
 #pragma once
 
+#include "formats/checkpoint_files.h"
 #include "train/learner.h"
-
-enum { CHECKPOINT_VERSION = 1 };
 
 /* With the learner's state and the seed, this is all that the rest of a run depends on. */
 typedef struct Position {

@@ -4,16 +4,6 @@
 #include "train/checkpoint_state.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* Ends the name of a checkpoint whose number one of maxdiffusion's has taken. */
-static const char BESIDE_THEIRS[] = ".reel";
-
-int64_t checkpoint_step_named(const char *name) {
-    size_t length = strlen(name) - (text_ends_with(name, BESIDE_THEIRS) ? strlen(BESIDE_THEIRS) : 0);
-    bool digits = length > 0 && length < 18 && strspn(name, "0123456789") == length;
-    return digits && (name[0] != '0' || length == 1) ? strtoll(name, NULL, 10) : -1;
-}
 
 char *checkpoint_path(Pool *paths, const char *folder, int64_t step, Error *err) {
     char *path = pool_format(paths, err, "%s/%" PRId64, folder, step);
@@ -25,20 +15,9 @@ char *checkpoint_staging_path(Pool *paths, const char *folder, Error *err) {
     return pool_format(paths, err, "%s/.unfinished", folder);
 }
 
-/* A damaged checkpoint may have lost either file. */
-static bool find_owner(const char *path, bool *is_ours, Error *err) {
-    char *state = path_join(path, "state.json", err);
-    char *moments = state ? path_join(path, OPTIMIZER_FILE, err) : NULL;
-    bool ok = moments != NULL;
-    *is_ours = ok && (path_exists(state) || path_exists(moments));
-    memory_free(state);
-    memory_free(moments);
-    return ok;
-}
-
 bool checkpoint_check_place(const char *path, Error *err) {
     bool is_ours = false;
-    if (!find_owner(path, &is_ours, err)) return false;
+    if (!checkpoint_find_owner(path, &is_ours, err)) return false;
     if (is_ours || !path_exists(path)) return true;
     fail(err, REEL_FAILED, "%s is in the way of a checkpoint, and reel did not write it", path);
     return advise(err, "move it, or choose another checkpoint_dir");
@@ -57,7 +36,7 @@ static bool list(const char *folder, bool theirs, Ints *steps, Error *err) {
         if (step < 0) continue;
         const char *path = pool_format(&paths, err, "%s/%s", folder, names.items[i]);
         bool wanted = path && theirs && maxdiffusion_is_step(path);
-        ok = path && (theirs || find_owner(path, &wanted, err)) && (!wanted || LIST_PUSH(steps, step, err));
+        ok = path && (theirs || checkpoint_find_owner(path, &wanted, err)) && (!wanted || LIST_PUSH(steps, step, err));
     }
     strings_free(&names);
     pool_free(&paths);

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "config/config.h"
+#include "formats/checkpoint_files.h"
 
-/* -1 for a name that is no step. */
-int64_t checkpoint_step_named(const char *name);
 char *checkpoint_path(Pool *paths, const char *folder, int64_t step, Error *err);
 /* A checkpoint is built, and taken apart, at this path, so that a numbered folder is always whole. */
 char *checkpoint_staging_path(Pool *paths, const char *folder, Error *err);

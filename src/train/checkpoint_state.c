@@ -4,28 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
-
-static const char *const PART_KEYS[] = {"weights_checksum", "optimizer_checksum", "average_checksum"};
 
 const char *checkpoint_part_name(const CheckpointState *state, CheckpointPart part) {
     const char *names[] = {state->is_lora ? "pytorch_lora_weights.safetensors" : "weights.safetensors", OPTIMIZER_FILE,
                            AVERAGE_FILE};
     return names[part];
-}
-
-bool checkpoint_checksum(const char *path, uint64_t *checksum, Error *err) {
-    enum { PIECE = 1 << 22 };
-    Mapping file;
-    if (!file_map(path, &file, err)) return false;
-    *checksum = 0;
-    for (int64_t start = 0; start < file.size; start += PIECE) {
-        int64_t size = MIN(PIECE, file.size - start);
-        *checksum = XXH3_64bits_withSeed(file.bytes + start, (size_t)size, *checksum);
-        file_release_pages(file.bytes + start, size);
-    }
-    file_unmap(&file);
-    return true;
 }
 
 /* Values go through json_append_text, since a path need not be UTF-8. */
@@ -45,16 +28,6 @@ static json_t *keys_as_json(const Config *config, Error *err) {
 
 static ShortText hexadecimal(uint64_t value) { return short_text("%016" PRIx64, value); }
 
-/* Of everything else in the state, whatever its order and spacing. */
-static bool own_checksum(json_t *root, ShortText *checksum, Error *err) {
-    Buffer text = {0};
-    json_object_del(root, "checksum");
-    bool ok = json_append(&text, root, JSON_COMPACT | JSON_SORT_KEYS, err);
-    if (ok) *checksum = hexadecimal(XXH3_64bits(text.items, (size_t)text.count));
-    memory_free(text.items);
-    return ok;
-}
-
 static bool put_text(json_t *root, const char *key, const char *text, Error *err) {
     return json_object_set_new(root, key, json_string(text)) == 0 || json_out_of_memory(err);
 }
@@ -71,9 +44,9 @@ bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state
                   state->loss_scale, "clean_steps", (json_int_t)state->clean_steps, "keys", keys);
     bool ok = root || json_out_of_memory(err);
     for (int part = 0; ok && part < CHECKPOINT_PARTS; part++)
-        ok = !state->has[part] || put_text(root, PART_KEYS[part], hexadecimal(state->checksums[part]).s, err);
+        ok = !state->has[part] || put_text(root, CHECKSUM_KEYS[part], hexadecimal(state->checksums[part]).s, err);
     ShortText checksum;
-    ok = ok && own_checksum(root, &checksum, err) && put_text(root, "checksum", checksum.s, err);
+    ok = ok && checkpoint_state_checksum(root, &checksum, err) && put_text(root, "checksum", checksum.s, err);
     char *path = ok ? path_join(checkpoint, "state.json", err) : NULL;
     ok = path && json_write(path, root, err);
     json_decref(root);
@@ -139,29 +112,10 @@ static bool compare_keys(const char *checkpoint, JsonFile *file, const Job *job,
     return ok;
 }
 
-/* Call json_file_close whatever it returns. */
-static bool open_state(JsonFile *file, const char *checkpoint, bool *is_too_new, Error *err) {
-    char *path = path_join(checkpoint, "state.json", err);
-    bool opened = path && json_file_open(file, path, err);
-    memory_free(path);
-    int64_t version = opened ? json_file_int(file, "version", 0, 1, INT32_MAX) : 0;
-    if (!opened || !file->ok) return false;
-    *is_too_new = version > CHECKPOINT_VERSION;
-    if (*is_too_new) {
-        fail(err, REEL_BAD_INPUT, "%s is of version %" PRId64 ", and this reel reads up to %d", file->path, version,
-             CHECKPOINT_VERSION);
-        return advise(err, "resume it with reel %s or later", json_file_text(file, "reel", "of that version"));
-    }
-    ShortText stored = short_text("%s", json_file_text(file, "checksum", "")), checksum;
-    return own_checksum(file->root, &checksum, err) &&
-           (text_equal(stored.s, checksum.s) ||
-            fail(err, REEL_BAD_INPUT, "%s is altered: its checksum is wrong", file->path));
-}
-
 bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, Error *err) {
     JsonFile file = {0};
     *state = (CheckpointState){0};
-    bool ok = open_state(&file, checkpoint, &state->is_too_new, err);
+    bool ok = checkpoint_state_open(&file, checkpoint, &state->is_too_new, err);
     if (ok) {
         state->position.step = json_file_int(&file, "step", 0, 0, INT64_MAX);
         state->position.skipped = json_file_int(&file, "skipped", 0, 0, INT64_MAX);
@@ -174,8 +128,8 @@ bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, Error
         state->clean_steps = json_file_int(&file, "clean_steps", 0, 0, INT64_MAX);
     }
     for (int part = 0; ok && part < CHECKPOINT_PARTS; part++) {
-        state->has[part] = part == PART_WEIGHTS || json_file_has(&file, PART_KEYS[part]);
-        state->checksums[part] = strtoull(json_file_text(&file, PART_KEYS[part], ""), NULL, 16);
+        state->has[part] = part == PART_WEIGHTS || json_file_has(&file, CHECKSUM_KEYS[part]);
+        state->checksums[part] = strtoull(json_file_text(&file, CHECKSUM_KEYS[part], ""), NULL, 16);
     }
     ok = ok && file.ok;
     json_file_close(&file);
@@ -184,7 +138,8 @@ bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, Error
 
 bool checkpoint_state_compare(const char *checkpoint, const Job *job, Error *err) {
     JsonFile file = {0};
-    bool ok = open_state(&file, checkpoint, &(bool){false}, err) && compare_keys(checkpoint, &file, job, err);
+    bool ok =
+        checkpoint_state_open(&file, checkpoint, &(bool){false}, err) && compare_keys(checkpoint, &file, job, err);
     json_file_close(&file);
     return ok;
 }

@@ -3,11 +3,6 @@
 
 #include "train/checkpoint.h"
 
-#define OPTIMIZER_FILE "optimizer.safetensors"
-#define AVERAGE_FILE "average.safetensors"
-
-typedef enum CheckpointPart { PART_WEIGHTS, PART_OPTIMIZER, PART_AVERAGE, CHECKPOINT_PARTS } CheckpointPart;
-
 typedef struct CheckpointState {
     Position position;
     bool rolling, is_lora;
@@ -19,8 +14,6 @@ typedef struct CheckpointState {
 } CheckpointState;
 
 const char *checkpoint_part_name(const CheckpointState *state, CheckpointPart part);
-/* XXH3 of each 4 MiB of the file, seeded with that of the piece before. */
-bool checkpoint_checksum(const char *path, uint64_t *checksum, Error *err);
 
 bool checkpoint_state_write(const char *checkpoint, const CheckpointState *state, const Job *job, Error *err);
 bool checkpoint_state_read(const char *checkpoint, CheckpointState *state, Error *err);

@@ -16,14 +16,13 @@ static bool upload(Sides *sides, const char *name, Error *err) {
     return path && gcs_upload_file(sides->mirror->gcs, address, path, sides_find(sides, name), err);
 }
 
-static bool remove_objects(Sides *sides, const char *marker, bool spares_local, Error *err) {
+static bool remove_objects(Sides *sides, const char *marker, Error *err) {
     Gcs *gcs = sides->mirror->gcs;
-    const GcsObject *first = marker ? sides_find(sides, marker) : NULL;
+    const GcsObject *first = sides_find(sides, marker);
     bool ok = !first || gcs_remove(gcs, first->address, err);
     for (int64_t i = 0; ok && i < sides->remote.objects.count; i++) {
         const GcsObject *object = &sides->remote.objects.items[i];
-        if (object != first && !(spares_local && strings_find(&sides->local, object->name) >= 0))
-            ok = gcs_remove(gcs, object->address, err);
+        if (object != first) ok = gcs_remove(gcs, object->address, err);
     }
     return ok;
 }
@@ -53,7 +52,7 @@ static bool remove_pruned(Mirror *mirror, const Strings *local, Error *err) {
         if (strings_find(local, committed->items[i]) >= 0) continue;
         Sides sides;
         bool ok = sides_open(&sides, mirror, mirror->checkpoints, committed->items[i], err) &&
-                  remove_objects(&sides, CHECKPOINT_MARKER, false, err);
+                  remove_objects(&sides, CHECKPOINT_MARKER, err);
         sides_close(&sides);
         if (!ok) return false;
         memory_free(committed->items[i]);
@@ -114,11 +113,12 @@ static bool push_loose(Mirror *mirror, const Pair *pair, Error *err) {
     return ok;
 }
 
+/* A run always exports the same names, so only the marker is removed: any other object there is the user's. */
 static bool push_final(Mirror *mirror, Error *err) {
     Sides sides;
     const char *marker =
         sides_open(&sides, mirror, mirror->run, "final", err) ? address_of(&sides, FINAL_MARKER, err) : NULL;
-    bool ok = marker && (!sides_find(&sides, FINAL_MARKER) || remove_objects(&sides, FINAL_MARKER, true, err)) &&
+    bool ok = marker && (!sides_find(&sides, FINAL_MARKER) || gcs_remove(mirror->gcs, marker, err)) &&
               upload_all_but(&sides, FINAL_MARKER, err) && gcs_upload(mirror->gcs, marker, (Mapping){0}, NULL, err);
     sides_close(&sides);
     return ok;

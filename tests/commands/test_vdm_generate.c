@@ -54,6 +54,41 @@ TEST(the_default_takes_every_timestep_and_depends_on_the_seed_alone) {
     assert_true(difference("out.safetensors", "other.safetensors") > 0.1);
 }
 
+/* Writes one clip of a file's tensor as a file of its own. */
+static void take_clip(const char *from, const char *name, int64_t index, const char *to, const char *as) {
+    Bundle all = {0}, one = {0};
+    OK(safetensors_read(test_path(from), &all, &test_error));
+    Array clip = *bundle_find(&all, name);
+    clip.shape.dim[0] = 1;
+    clip.data = (char *)clip.data + index * array_bytes(&clip);
+    OK(bundle_borrow(&one, as, clip, &test_error) && safetensors_write(test_path(to), &one, NULL, &test_error));
+    bundle_free(&one), bundle_free(&all);
+}
+
+TEST(batch_size_makes_clips_and_vid2vid_follows_each) {
+#define QUICK SMALL, "num_inference_steps=2"
+    EXITS(RUN_VDM("generate", QUICK, "batch_size=3", "out=depth.safetensors"), 0, "");
+    assert_true(shape_equal(stored_shape(test_path("depth.safetensors"), "video"), SHAPE(3, 3, 3, 4, 6)));
+    EXITS(RUN_VID2VID("generate", QUICK, "condition=depth.safetensors", "out=each.safetensors"), 0, "");
+    take_clip("depth.safetensors", "video", 2, "last.safetensors", "video");
+    EXITS(RUN_VID2VID("generate", QUICK, "condition=last.safetensors", "batch_size=3"), 0, "");
+    for (int i = 0; i < 3; i++) {
+        take_clip("each.safetensors", "latents", i, "a.safetensors", "latents");
+        take_clip("out.safetensors", "latents", i, "b.safetensors", "latents");
+        assert_int_equal(difference("a.safetensors", "b.safetensors") < 1e-5, i == 2);
+    }
+    EXITS(RUN_VID2VID("generate", QUICK, "condition=depth.safetensors", "batch_size=2"), 2, "holds 3 clips");
+    test_file("run.yaml", "batch_size: 2", 13);
+    EXITS(RUN("generate", "run.yaml", "model=vdm", ("weights=" VDM_PT), QUICK, "out=one.safetensors"), 0,
+          "is for training");
+    assert_int_equal(stored_shape(test_path("one.safetensors"), "video").dim[0], 1);
+    EXITS(RUN_VDM("generate", FOUR_STEPS, "batch_size=3"), 2, "is for a batch of 1");
+#ifdef REEL_WITH_MEDIA
+    EXITS(RUN_VDM("generate", QUICK, "batch_size=3", "out=x.gif"), 2, "set batch_size=1");
+    EXITS(RUN_VID2VID("generate", QUICK, "condition=depth.safetensors", "out=x.gif"), 2, "can hold one");
+#endif
+}
+
 #ifdef REEL_WITH_MEDIA
 TEST(a_depth_gif_from_vdm_steers_vid2vid) {
     EXITS(RUN_VDM("generate", FOUR_STEPS, "out=depth.gif"), 0, "");

@@ -52,6 +52,19 @@ TEST(a_run_goes_on_from_the_bucket_on_another_machine) {
     RUN_OK("replay", ("model=" WAN), "lora=gs://b/out/run/final", ("batch=" EXPECTED("batch")), "out=x.safetensors");
 }
 
+TEST(writing_final_again_keeps_the_users_objects) {
+    FakeStore *store = fake_gcs_start();
+    EXITS(IN_BUCKET("max_train_steps=4"), 0, "");
+    fake_put_text(store, "out/run/final/README.md", "mine");
+    fake_put_text(store, "out/run/final/" FULL_FILE, "merged");
+    EXITS(IN_BUCKET("seed=0"), 0, "");
+    assert_true(fake_find(store, "out/run/final/README.md") && fake_find(store, "out/run/final/" FULL_FILE));
+    assert_non_null(fake_find(store, "out/run/final/commit_success.txt"));
+    expect_result_of_a_local_run(store);
+    fake_put_text(store, CHECKPOINTS "6/" LORA_FILE, "cut");
+    EXITS(RUN_WAN("replay", ("lora=gs://b/" CHECKPOINTS), ("batch=" EXPECTED("batch"))), 2, "its checksum is wrong");
+}
+
 TEST(a_checkpoint_without_its_marker_or_with_damage_is_passed_over) {
     FakeStore *store = fake_gcs_start();
     EXITS(IN_BUCKET("seed=0"), 0, "");

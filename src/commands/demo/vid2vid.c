@@ -78,10 +78,10 @@ static bool sample(Demo *demo, int64_t number, bool in_colour, Bundle *clip, Bun
     ShortText depth = short_text("/samples/depth-%" PRId64 ".safetensors", number);
     ShortText colour = short_text("/samples/colour-%" PRId64 ".safetensors", number);
     const char *path = demo_path(demo, (in_colour ? colour.s : depth.s) + 1, err);
-    const char *const *settings =
-        in_colour ? SETTINGS("model", "vid2vid", "weights", "/colour-model/final", "seed", seed.s, "condition", depth.s,
-                             "out", colour.s)
-                  : SETTINGS("model", "vdm", "weights", "/depth-model/final", "seed", seed.s, "out", depth.s);
+    const char *const *settings = in_colour ? SETTINGS("model", "vid2vid", "weights", "/colour-model/final", "seed",
+                                                       seed.s, "condition", depth.s, "batch_size", "1", "out", colour.s)
+                                            : SETTINGS("model", "vdm", "weights", "/depth-model/final", "seed", seed.s,
+                                                       "batch_size", "1", "out", depth.s);
     return path && call(demo, command_generate, &hushed, settings, err) &&
            clip_read(path, &(ClipRequest){INT32_MAX, 8 * SCENE_SIDE, 8 * SCENE_SIDE, 3}, clip, NULL, NULL, err) &&
            sheet_place(sheet, 2, SAMPLES, in_colour * SAMPLES + number, bundle_find(clip, "video"), err);

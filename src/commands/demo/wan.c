@@ -100,8 +100,8 @@ static bool sample(Demo *demo, int64_t kind, Bundle *clip, Error *err) {
     int64_t side = DISC_SIDE * MAX(config->upscale / 2, 1);
     ClipRequest request = {INT32_MAX, side, side, 3};
     bool ok = config_set(config, "weights", weights, err) && config_set(config, "prompt", disc_caption(kind).s, err) &&
-              config_set(config, "out", gif, err) && command_generate(config, &hushed, err) &&
-              clip_read(gif, &request, clip, NULL, &hushed, err);
+              config_set(config, "out", gif, err) && config_set(config, "batch_size", "1", err) &&
+              command_generate(config, &hushed, err) && clip_read(gif, &request, clip, NULL, &hushed, err);
     config_free(config);
     return ok;
 }

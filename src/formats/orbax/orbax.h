@@ -26,8 +26,6 @@ bool orbax_read(OrbaxItem *item, const Zarr *array, int64_t first, int64_t count
 
 /* The number of a step's folder; -1 for another name, such as that of an unfinished step. */
 int64_t orbax_step_named(const char *name);
-/* The path of the highest number in the folder, or else of the folder itself, for memory_free. */
-char *orbax_latest_step(const char *folder, Error *err);
 
 /* Writes one item in the plainest form that Orbax restores: zarr 2, uncompressed, a file for each chunk.
  * It starts as {folder}. Call orbax_writer_free whatever happens. */

@@ -9,17 +9,6 @@ int64_t orbax_step_named(const char *name) {
     return length > 0 && length < 18 && strspn(name, "0123456789") == length ? strtoll(name, NULL, 10) : -1;
 }
 
-char *orbax_latest_step(const char *folder, Error *err) {
-    Strings names = {0};
-    const char *latest = "";
-    bool ok = !path_is_folder(folder) || folder_list(folder, &names, err);
-    for (int64_t i = 0; ok && i < names.count; i++)
-        if (orbax_step_named(names.items[i]) > orbax_step_named(latest)) latest = names.items[i];
-    char *path = !ok ? NULL : *latest ? path_join(folder, latest, err) : text_copy(folder, err);
-    strings_free(&names);
-    return path;
-}
-
 static bool name_of_leaf(const json_t *leaf, Buffer *name, Error *err) {
     const json_t *parts = json_object_get(leaf, "key_metadata");
     name->count = 0;

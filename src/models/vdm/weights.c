@@ -1,5 +1,6 @@
 /* Finding GD-VDM weights in the forms that they come in, and reading the network's sizes from them. */
 #include "diffusion/ddpm.h"
+#include "formats/checkpoint_files.h"
 #include "formats/torch_file.h"
 #include "models/vdm/vdm.h"
 
@@ -33,10 +34,14 @@ static char *find_file(const char *path, bool average, Error *err) {
     Strings names = {0};
     const char *name = folder_list(path, &names, err) ? best_name(&names, average) : NULL;
     char *found = name && *name ? path_join(path, name, err) : NULL;
-    if (name && !*name) {
+    char *latest = name && !*name ? checkpoint_latest(path, err) : NULL;
+    if (latest && !text_equal(latest, path) && path_is_folder(latest)) {
+        found = find_file(latest, average, err);
+    } else if (latest) {
         error_set(err, REEL_BAD_INPUT, "the folder %s holds no model.pt, model-N.pt or weights.safetensors", path);
-        error_set_remedy(err, "name a weights file, a run's final/, or one folder in its checkpoints/");
+        error_set_remedy(err, "name a weights file, a run's final/, its checkpoints/, or one folder in that");
     }
+    memory_free(latest);
     strings_free(&names);
     return found;
 }
@@ -134,8 +139,9 @@ static bool check_family(const Model *model, Source source, const TensorFile *fi
 static TensorFile *open_source(const Model *model, Source source, Error *err) {
     bool average = !model->options.unet.unaveraged;
     char *path = find_file(source.path, average, err);
-    TensorFile *file =
-        path ? (path_has_extension(path, ".safetensors") ? safetensors_open : torch_file_open)(path, err) : NULL;
+    TensorFile *file = path && checkpoint_check_file(path, err)
+                           ? (path_has_extension(path, ".safetensors") ? safetensors_open : torch_file_open)(path, err)
+                           : NULL;
     memory_free(path);
     bool has_two = file && vdm_family_of(file) == &vid2vid_family;
     if (file && keep_state(file, average, source.unet, err) && check_family(model, source, file, has_two, err))

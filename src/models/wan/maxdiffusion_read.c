@@ -1,3 +1,4 @@
+#include "formats/checkpoint_files.h"
 #include "formats/json.h"
 #include "formats/orbax/orbax.h"
 #include "models/wan/flax_names.h"
@@ -25,7 +26,7 @@ static char *step_folder(const char *path, Error *err) {
     while (length > 1 && path[length - 1] == '/') length--;
     char *given = text_format(err, "%.*s", length, path);
     if (!given || maxdiffusion_is_step(given)) return given;
-    char *folder = text_equal(path_name(given), "wan_state") ? path_parent(given, err) : orbax_latest_step(given, err);
+    char *folder = text_equal(path_name(given), "wan_state") ? path_parent(given, err) : checkpoint_latest(given, err);
     memory_free(given);
     return folder;
 }
