@@ -118,3 +118,10 @@ bool config_to_yaml(const Config *config, Buffer *yaml, Error *err) {
                  field_append(config, &config_keys[i], true, yaml, err) && buffer_format(yaml, err, "\n");
     return ok;
 }
+
+int config_choice_place(const char *choice, const char *const *names, int64_t count) {
+    int place = 0;
+    while (place < count && !(names[place] && text_equal(names[place], choice))) place++;
+    assert(place < count);
+    return place;
+}

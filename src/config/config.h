@@ -65,3 +65,6 @@ bool config_is_from_file(const Config *config, const char *key);
 bool config_list(const Config *config, Strings *names, Strings *values, Error *err);
 /* Appends YAML of the keys that were given. */
 bool config_to_yaml(const Config *config, Buffer *yaml, Error *err);
+
+/* The place of a choice that the config has already checked, in a table that may have gaps. */
+int config_choice_place(const char *choice, const char *const *names, int64_t count);

@@ -120,14 +120,6 @@ double job_fps(const Job *job) { return job->config->fps > 0 ? job->config->fps 
 
 double job_export_fps(const Job *job) { return job->config->export_fps > 0 ? job->config->export_fps : job_fps(job); }
 
-/* The place of a choice that the config has already checked, in a table with gaps. */
-static int place_of(const char *choice, const char *const *names, int64_t count) {
-    int place = 0;
-    while (place < count && !(names[place] && text_equal(names[place], choice))) place++;
-    assert(place < count);
-    return place;
-}
-
 static bool refuse_both(const char *key, const char *other, Error *err) {
     fail(err, REEL_BAD_INPUT, "%s and %s are both set, and they decide the same thing", key, other);
     return advise(err, "keep one of them");
@@ -157,24 +149,25 @@ bool job_draw_options(const Job *job, DrawOptions *options, Error *err) {
     static const char *const strategies[] = {
         [BIAS_NONE] = "none", [BIAS_EARLIER] = "earlier", [BIAS_LATER] = "later", [BIAS_RANGE] = "range"};
     const Config *config = job->config;
-    DrawScheme sampling = place_of(config->timestep_sampling, samplings, COUNT(samplings));
-    DrawScheme weighting = place_of(config->flow_weighting_scheme, weightings, COUNT(weightings));
+    DrawScheme sampling = config_choice_place(config->timestep_sampling, samplings, COUNT(samplings));
+    DrawScheme weighting = config_choice_place(config->flow_weighting_scheme, weightings, COUNT(weightings));
     if (sampling != DRAW_AUTO && weighting != DRAW_AUTO)
         return refuse_both("timestep_sampling", "flow_weighting_scheme", err);
     if (config->logit_mean != 0 && config->flow_logit_mean != 0)
         return refuse_both("logit_mean", "flow_logit_mean", err);
-    *options = (DrawOptions){.scheme = weighting == DRAW_AUTO ? sampling : weighting,
-                             .logit_mean = config->logit_mean != 0 ? config->logit_mean : -config->flow_logit_mean,
-                             .logit_std = config->logit_std,
-                             .mode_scale = config->flow_mode_scale,
-                             .unweighted = config->disable_training_weights,
-                             .snr_gamma = config->snr_gamma,
-                             .bias = {place_of(config->timestep_bias_strategy, strategies, COUNT(strategies)),
-                                      config->timestep_bias_multiplier, config->timestep_bias_portion,
-                                      config->timestep_bias_begin, config->timestep_bias_end},
-                             .shift = config->flow_shift,
-                             .first_frame_chance = config->first_frame_conditioning_p,
-                             .first_frame_limit = config->first_frame_max_sigma};
+    *options =
+        (DrawOptions){.scheme = weighting == DRAW_AUTO ? sampling : weighting,
+                      .logit_mean = config->logit_mean != 0 ? config->logit_mean : -config->flow_logit_mean,
+                      .logit_std = config->logit_std,
+                      .mode_scale = config->flow_mode_scale,
+                      .unweighted = config->disable_training_weights,
+                      .snr_gamma = config->snr_gamma,
+                      .bias = {config_choice_place(config->timestep_bias_strategy, strategies, COUNT(strategies)),
+                               config->timestep_bias_multiplier, config->timestep_bias_portion,
+                               config->timestep_bias_begin, config->timestep_bias_end},
+                      .shift = config->flow_shift,
+                      .first_frame_chance = config->first_frame_conditioning_p,
+                      .first_frame_limit = config->first_frame_max_sigma};
     return read_shift_line(config, &options->size_shift_line, err) &&
            timestep_bias_check(&options->bias, job->model->traits.timesteps, err);
 }
@@ -188,7 +181,7 @@ bool job_sample_options(const Job *job, SampleOptions *options, Error *err) {
     *options = (SampleOptions){
         .clips = 1,
         .schedule = {config->num_inference_steps ? config->num_inference_steps : traits->default_steps, config->sampler,
-                     config->flow_shift, place_of(config->sample_clamp, clamps, COUNT(clamps))},
+                     config->flow_shift, config_choice_place(config->sample_clamp, clamps, COUNT(clamps))},
         .guidance = guidance < 0 ? traits->default_guidance : guidance,
         .rescale = config->guidance_rescale,
         .clean_noise =

@@ -2,12 +2,6 @@
 
 #include <math.h>
 
-static int place_of(const char *choice, const char *const *names, int count) {
-    int place = 0;
-    while (place + 1 < count && !text_equal(names[place], choice)) place++;
-    return place;
-}
-
 static bool check_collections(const Model *model, const Listing *listing, Error *err) {
     for (int64_t i = 0; i < listing->sources.count; i++) {
         const Collection *collection = listing->sources.items[i].collection;
@@ -22,7 +16,8 @@ static bool check_collections(const Model *model, const Listing *listing, Error 
 static bool read_keys(Framing *framing, const Job *job, Error *err) {
     static const char *const extractions[] = {"head", "chunks", "sliding", "uniform", "spread", "random"};
     const Config *config = job->config;
-    *framing = (Framing){job, .extraction = place_of(config->frame_extraction, extractions, COUNT(extractions))};
+    *framing =
+        (Framing){job, .extraction = config_choice_place(config->frame_extraction, extractions, COUNT(extractions))};
     if (!job_clip_size(job, &framing->size, err)) return false;
     for (int64_t i = 0; i < config->frame_buckets.count; i++) {
         ClipSize size = {config->frame_buckets.items[i], framing->size.height, framing->size.width};
@@ -208,11 +203,12 @@ bool framing_add_samples(const Framing *framing, const Collection *collection, S
         info->kind == CLIP_IMAGE ? model_valid_frames(job->model, 1) : length_for(framing, collection, available);
     if (!sample.size.frames) return refuse_short(framing, collection, shortest, shortest_path, err);
     sample.fps = job_fps(job);
-    sample.request = (ClipRequest){
-        .channels = job->model->traits.pixel_channels,
-        .fps = sample.request.stride > 0 ? 0 : sample.fps,
-        .stride = sample.request.stride,
-        .fit = place_of(collection->resize_mode ? collection->resize_mode : config->resize_mode, fits, COUNT(fits))};
+    sample.request =
+        (ClipRequest){.channels = job->model->traits.pixel_channels,
+                      .fps = sample.request.stride > 0 ? 0 : sample.fps,
+                      .stride = sample.request.stride,
+                      .fit = config_choice_place(
+                          collection->resize_mode ? collection->resize_mode : config->resize_mode, fits, COUNT(fits))};
     if (collection->size_count) {
         ClipSize size = listed_size(collection, listed_length(collection, available), info);
         return add_stretches(framing, sample, size, available, samples, err);

@@ -2,6 +2,7 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/strassen.h"
 
+#include <math.h>
 #include <omp.h>
 
 /* Multiply-adds below which a second thread costs more than it saves. */
@@ -20,9 +21,9 @@ static int threads_worth(const Cpu *cpu, const Gemm *gemm, int threads) {
 /* Each block packs its own share of both factors, so the squarest blocks that keep all threads busy are best. */
 static Split split_of(const Cpu *cpu, const Gemm *gemm, int threads) {
     GemmSizes sizes = cpu->kernels->gemm_sizes();
-    Split best = {threads};
+    Split best = {threads, sizes.tile_rows, sizes.tile_columns};
     int64_t fewest = ceil_div(gemm->n, sizes.block_columns);
-    double lowest = 0;
+    double lowest = INFINITY;
     for (int64_t across = fewest; across < fewest + best.threads; across++)
         for (int64_t down = 1; down <= best.threads; down++) {
             int64_t rows = round_up(ceil_div(gemm->m, down), sizes.tile_rows);
@@ -30,7 +31,7 @@ static Split split_of(const Cpu *cpu, const Gemm *gemm, int threads) {
             int64_t rounds = ceil_div(ceil_div(gemm->m, rows) * ceil_div(gemm->n, columns), best.threads);
             /* Packing an element takes about as long as this many multiply-adds. */
             double cost = (double)rounds * ((double)rows * (double)columns + 16 * (double)(rows + columns));
-            if (best.rows && cost >= lowest) continue;
+            if (cost >= lowest) continue;
             lowest = cost;
             best = (Split){best.threads, rows, columns};
         }

@@ -13,8 +13,9 @@ static bool norm_infer(const Node *node, Outputs *outputs, Error *err) {
     if (rope &&
         (attrs->silu || dim(rope, -1) % 2 || last_dim(shape) % dim(rope, -1) || rows_of(shape) % rows_of(rope->shape)))
         return fail(err, REEL_BAD_INPUT, "rotations %s do not fit %s", shape_text(rope->shape).s, shape_text(shape).s);
-    if (attrs->gives_gain) yields(outputs, 1, node->in[NORM_GAIN]->shape);
-    if (attrs->gives_shift) yields(outputs, 2, node->in[NORM_SHIFT]->shape);
+    Tensor gain = node->in[NORM_GAIN], shift = node->in[NORM_SHIFT];
+    if (gain && attrs->gives_gain) yields(outputs, 1, gain->shape);
+    if (shift && attrs->gives_shift) yields(outputs, 2, shift->shape);
     return yields(outputs, 0, shape);
 }
 
