@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "base/random.h"
 #include "clips.h"
+#include "support/contents.h"
 #include "support/footage.h"
 
 #include <stdio.h>
@@ -23,6 +24,15 @@ static const char *numbers_of(Read read) {
     for (int64_t i = 0; i < read.video.shape.dim[2]; i++)
         text = test_format("%s%s%.0f", text, i ? " " : "", level_at(read.video, 1, i, 0, 0) / 2);
     return text;
+}
+
+TEST(a_gif_without_delays_plays_at_ten_frames_a_second) {
+    Footage gif = {counter("50", 4, "split[a][b];[a]palettegen[p];[b][p]paletteuse"), "gif"};
+    Mapping file = contents_of(footage_file("fast.gif", gif));
+    /* Each frame's control block starts with these bytes; its delay follows the flags. */
+    for (uint8_t *at = (uint8_t *)file.bytes; at + 6 < file.bytes + file.size; at++)
+        if (memcmp(at, "\x21\xF9\x04", 3) == 0) at[4] = at[5] = 0;
+    assert_string_equal(numbers_of(read_at(test_file("zero.gif", file.bytes, file.size), 10)), "0 1 2 3");
 }
 
 TEST(frame_k_is_the_nearest_to_k_over_fps_in_every_container) {
